@@ -124,37 +124,37 @@ struct Argument<std::optional<T>> {
 template <>
 struct Argument<at::OptionalIntArrayRef> : Argument<std::optional<at::IntArrayRef>> {};
 
-template <class>
-using Object = py::handle;
-
 template <class Op, class Signature = typename Op::Signature>
 struct Binding;
 
 template <class Op, class Result, class... Args>
 struct Binding<Op, Result(Args...)> {
-  static py::object call(Object<Args>... objects) {
-    const auto attempt = [&](auto... arguments) -> py::object {
-      if (at::impl::torch_function_mode_enabled() || !(arguments.load(objects.ptr()) && ...)) {
-        return py::module_::import("torch")
-            .attr("ops")
-            .attr("torch_trt_ops")
-            .attr(Op::kName)(objects...);
+  static PyObject* call(PyObject*, PyObject* const* objects, Py_ssize_t count) {
+    HANDLE_TH_ERRORS
+    const auto attempt = [&](auto... arguments) {
+      PyObject* const* next = objects;
+      if (count != sizeof...(Args) || at::impl::torch_function_mode_enabled() ||
+          !(arguments.load(*next++) && ...)) {
+        const py::object op =
+            py::module_::import("torch").attr("ops").attr("torch_trt_ops").attr(Op::kName);
+        return PyObject_Vectorcall(op.ptr(), objects, count, nullptr);
       }
-      HANDLE_TH_ERRORS
-      Tensor result = [&] {
+      return THPVariable_Wrap([&]() -> Tensor {
         const py::gil_scoped_release unlocked;
         return handle<Op>().call(arguments.value...);
-      }();
-      return py::reinterpret_steal<py::object>(THPVariable_Wrap(std::move(result)));
-      END_HANDLE_TH_ERRORS_PYBIND
+      }());
     };
     return attempt(Argument<std::decay_t<Args>>{}...);
+    END_HANDLE_TH_ERRORS
   }
 };
 
+// As METH_FASTCALL functions, which spare each call the tuple and vectors of `module.def`.
 template <class... Op>
 void bind(py::module_& module) {
-  (module.def(Op::kName, &Binding<Op>::call), ...);
+  static PyMethodDef functions[] = {
+      {Op::kName, reinterpret_cast<PyCFunction>(&Binding<Op>::call), METH_FASTCALL}..., {}};
+  if (PyModule_AddFunctions(module.ptr(), functions) != 0) throw py::error_already_set();
 }
 
 }  // namespace

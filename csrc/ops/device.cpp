@@ -7,13 +7,15 @@
 #include <sys/mman.h>
 
 #ifdef TRT_OPS_WITH_CUDA
-#include <ATen/cuda/EmptyTensor.h>
+#include <c10/cuda/CUDACachingAllocator.h>
 #endif
 
 namespace trt_ops {
 namespace {
 
 using at::Tensor;
+
+constexpr c10::DispatchKeySet kCudaKeys(c10::DispatchKey::CUDA);
 
 // A large result is fresh memory from the kernel, and faulting it in 4 KB at a time costs more than
 // computing it. This is only a hint, which NumPy gives for its arrays too.
@@ -35,8 +37,10 @@ Tensor allocate(const Tensor& like, c10::SymIntArrayRef sizes, at::ScalarType dt
     return with_huge_pages(at::detail::empty_cpu(C10_AS_INTARRAYREF_SLOW(sizes), dtype));
 #ifdef TRT_OPS_WITH_CUDA
   if (like.is_cuda()) {
-    return at::detail::empty_cuda(C10_AS_INTARRAYREF_SLOW(sizes), dtype, like.device(),
-                                  std::nullopt);
+    const auto guard = on_gpu(like.device());
+    return at::detail::empty_generic(C10_AS_INTARRAYREF_SLOW(sizes),
+                                     c10::cuda::CUDACachingAllocator::get(), kCudaKeys, dtype,
+                                     std::nullopt);
   }
 #endif
   return at::empty_symint(sizes, like.options().dtype(dtype));
@@ -48,7 +52,9 @@ Tensor allocate_like(const Tensor& like, at::ScalarType dtype) {
       return with_huge_pages(at::detail::empty_strided_cpu(like.sizes(), like.strides(), dtype));
     }
 #ifdef TRT_OPS_WITH_CUDA
-    return at::detail::empty_strided_cuda(like.sizes(), like.strides(), dtype, like.device());
+    const auto guard = on_gpu(like.device());
+    return at::detail::empty_strided_generic(
+        like.sizes(), like.strides(), c10::cuda::CUDACachingAllocator::get(), kCudaKeys, dtype);
 #endif
   }
   Tensor result = at::empty_like(like, like.options().dtype(dtype));

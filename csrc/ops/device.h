@@ -28,11 +28,19 @@ inline char* mutable_bytes_of(const at::Tensor& tensor) {
   return static_cast<char*>(tensor.mutable_data_ptr());
 }
 
+#ifdef TRT_OPS_WITH_CUDA
+// Makes a GPU current. Even with nothing to change, a CUDAGuard asks the driver about its context.
+inline c10::cuda::OptionalCUDAGuard on_gpu(c10::Device device) {
+  const bool current = device.index() == c10::cuda::current_device();
+  return c10::cuda::OptionalCUDAGuard(current ? std::nullopt : std::optional(device));
+}
+#endif
+
 template <class Args>
 auto run_kernel(c10::Device device, const Args& args) {
   if (device.is_cpu()) return cpu::run(args);
 #ifdef TRT_OPS_WITH_CUDA
-  const c10::cuda::CUDAGuard guard(device);
+  const auto guard = on_gpu(device);
   return gpu::run(args);
 #else
   TORCH_CHECK(false, "torch_trt_ops got a tensor on ", device,
