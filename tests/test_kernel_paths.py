@@ -9,8 +9,8 @@ from support import LAYOUTS, ONE_OF_EACH_SIZE, check, relaid, values
 
 import torch_trt_ops as ops
 
-UNROLLED_VECTORS, RUNS, TRANSPOSED = 2**17, 2**21, 2**19
-SINGLE_WORDS = 2**17
+SINGLE_ELEMENTS, RUNS, TRANSPOSED = 2**17, 2**21, 2**19
+PREFETCHING_BYTES, DIAG_STAGE_BYTES = 6_000_000, 2**24
 SCANNED_BINS, SCANNED_ITEMS, REALIGNED_ROW = 2048, 2**16, 2**15
 each_side = pytest.mark.parametrize("side", [-1, 0, 1])
 
@@ -18,8 +18,26 @@ each_side = pytest.mark.parametrize("side", [-1, 0, 1])
 @each_side
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32], ids=str)
 def test_map_thresholds(dtype, side, device):
-    check("increment", device, values((UNROLLED_VECTORS * 16 // dtype.itemsize + side,), dtype))
-    check("increment", device, values((RUNS + side,), dtype), layout=LAYOUTS["offset"])
+    x = values((PREFETCHING_BYTES // dtype.itemsize + side,), dtype)
+    expected = check("increment", device, x)
+    assert torch.equal(ops.increment_(x.to(device)), expected)
+    for count in (SINGLE_ELEMENTS, RUNS):
+        check("increment", device, values((count + side,), dtype), layout=LAYOUTS["offset"])
+
+
+@pytest.mark.parametrize("first", [0, 1], ids=["aligned", "misaligned"])
+def test_in_place_on_columns(first, device):
+    whole = values((PREFETCHING_BYTES // 64 + 1, 48), torch.half)
+    written = whole.to(device, copy=True)
+    ops.increment_(written[:, first : first + 32])
+    whole[:, first : first + 32] += 1
+    assert torch.equal(written.cpu(), whole)
+
+
+@pytest.mark.parametrize("length", [2, 5, 1001])
+def test_diag_in_several_stages(length, device):
+    batches = 2 * DIAG_STAGE_BYTES // length**2 + 1
+    check("diag", device, values((batches, length), torch.uint8), 0, 1)
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float16], ids=str)
@@ -45,7 +63,7 @@ def test_map_operands(shape, layout, device):
 
 @pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE, ids=str)
 def test_gathers_and_diag(dtype, device):
-    for words in (SINGLE_WORDS, SINGLE_WORDS + 1):
+    for words in (SINGLE_ELEMENTS, SINGLE_ELEMENTS + 1):
         for step in (-1, 17):
             check(
                 "slice",
@@ -60,7 +78,7 @@ def test_gathers_and_diag(dtype, device):
         x = values((rows, TRANSPOSED // 512), dtype)
         check("slice", device, x, [], [], layout=LAYOUTS["reversed"])
     check("slice", device, values((2,) * 8, dtype), [], [], layout=lambda t: relaid(t, padding=1))
-    for length in (1, 3, 7, 8, 131):
+    for length in (1, 2, 3, 7, 8, 131):
         check("diag_part", device, check("diag", device, values((37, length), dtype), 0, 1), 0, 1)
 
 

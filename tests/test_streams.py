@@ -87,6 +87,13 @@ def test_threads_on_their_own_streams_share_no_state():
         assert all(pool.map(work, range(8)))
 
 
+def test_the_first_cuda_call_of_a_thread():
+    x = torch.arange(99, device="cuda")
+    ops.increment(x)  # leaves a cached block, so that allocating gives the thread no context
+    with ThreadPoolExecutor(1) as pool:
+        assert torch.equal(pool.submit(ops.increment, x).result(), x + 1)
+
+
 @each([s for s in SAMPLES if s.name not in ("bincount", "confusion_matrix")])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_allocates_only_the_result(sample, layout):

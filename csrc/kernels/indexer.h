@@ -41,8 +41,10 @@ class Divider {
 // offset(i) = i * stride[0] + sum over d of (i / elements inside d) * carry[d], where carry[d] is
 // the jump made when dimension d advances. No remainder is needed and no quotient waits for
 // another. Terms may wrap around; their sum does not.
-template <class Index, class Offset, int MaxRank>
+template <class Index, class SignedOffset, int MaxRank>
 struct Indexer {
+  static constexpr int kMaxRank = MaxRank;
+  using Offset = SignedOffset;
   using Wrapping = std::make_unsigned_t<Offset>;
 
   struct Term {
@@ -56,7 +58,8 @@ struct Indexer {
 
   Indexer() = default;
 
-  explicit Indexer(const Dims& dims) : inner_stride(dims[0].stride), outer_rank(dims.size() - 1) {
+  explicit Indexer(const Dims& dims)
+      : inner_stride(dims[0].stride), outer_rank(dims.size() - 1), terms{} {
     int64_t inside = 1;
     for (int d = 0; d < outer_rank; ++d) {
       inside *= dims[d].size;
@@ -69,13 +72,16 @@ struct Indexer {
   template <int N>
   C10_HOST_DEVICE void locate(const Index (&index)[N], Offset (&offset)[N]) const {
     for (int n = 0; n < N; ++n) offset[n] = index[n] * inner_stride;
+    const auto add = [&](const Term term) {
+      for (int n = 0; n < N; ++n) offset[n] += term.inside.divide(index[n]) * term.carry;
+    };
+    // For a few narrow offsets, adding two terms that may be zero is quicker than a branch.
+    constexpr int kAlways = sizeof(offset) <= 8 && sizeof(Offset) == 4 ? 2 : 0;
+    for (int d = 0; d < kAlways; ++d) add(terms[d]);
 #ifdef __CUDA_ARCH__
 #pragma unroll 1
 #endif
-    for (int d = 0; d < outer_rank; ++d) {
-      const Term term = terms[d];
-      for (int n = 0; n < N; ++n) offset[n] += term.inside.divide(index[n]) * term.carry;
-    }
+    for (int d = kAlways; d < outer_rank; ++d) add(terms[d]);
   }
 
   C10_HOST_DEVICE Offset operator()(Index index) const {

@@ -27,8 +27,12 @@ Tensor diag(const Tensor& x, int64_t offset, int64_t batch_dims) {
   if (!has_values(out)) return out;
   if (!has_values(x)) return out.zero_();
 
-  Tensor in = x;
   Dims dims = collapse(x.sizes().data(), x.strides().data(), x.dim());
+  if (out.numel() == x.numel()) {  // matrices of one element
+    gather_into(out, x, 0, dims);
+    return out;
+  }
+  Tensor in = x;
   if (dims.size() > kMaxDiagRank) {
     in = allocate(x, x.sym_sizes(), x.scalar_type());
     gather_into(in, x, 0, dims);

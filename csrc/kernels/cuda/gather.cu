@@ -69,8 +69,8 @@ __global__ void __launch_bounds__(tuning::kMapThreads)
 // Returns false, having done nothing, unless tiles save memory traffic and are mostly full.
 template <class Word>
 bool try_transpose(const Traversal<1>& piece, const Dims& dims) {
-  if (element_count(piece.sizes) < tuning::kMinTransposed || dims.size() > Shallow::kMaxRank)
-    return false;
+  const int64_t count = element_count(piece.sizes);
+  if (count < tuning::kMinTransposed || dims.size() > Shallow::kMaxRank) return false;
   const auto denser = [](const Dim& a, const Dim& b) {
     return a.stride != 0 && (b.stride == 0 || std::abs(a.stride) < std::abs(b.stride));
   };
@@ -94,33 +94,30 @@ bool try_transpose(const Traversal<1>& piece, const Dims& dims) {
   plan.column_tiles = at::ceil_div(plan.columns, tile_columns);
   plan.by_row_tiles = Divider<Index>(plan.row_tiles);
   plan.by_column_tiles = Divider<Index>(plan.column_tiles);
-  const Index batches = element_count(piece.sizes) / plan.rows / plan.columns;
-  launch(transpose<Word>, current_device(),
-         {batches * plan.row_tiles * plan.column_tiles, tuning::kMapThreads},
-         reinterpret_cast<Word*>(piece.out.data), reinterpret_cast<const Word*>(piece.in[0].data),
-         plan);
+  const Index batches = count / plan.rows / plan.columns;
+  launch<transpose<Word>>(
+      current_device(),
+      Launch::alone(batches * plan.row_tiles * plan.column_tiles, tuning::kMapThreads),
+      reinterpret_cast<Word*>(piece.out.data), reinterpret_cast<const Word*>(piece.in[0].data),
+      plan);
   return true;
 }
 
 template <class Word>
 void gather(const Traversal<1>& piece) {
-  using Launcher = MapLauncher<Identity<Word>, Word, Word>;
   const Identity<Word> identity;
-  const Launcher launcher(identity, piece);
-  const Dims dims = collapse(piece.sizes, piece.in[0]);
+  const MapLauncher<Identity<Word>, Word, Word> launcher(identity, piece);
+  const Dims& dims = launcher.x_dims();
   constexpr int64_t kBytes = sizeof(Word);
   const bool far_apart = std::abs(dims[0].stride) * kBytes >= tuning::kSectorBytes;
   if (far_apart && try_transpose<Word>(piece, dims)) return;
 
-  // Where latency or mostly unused sectors decide, one word a thread is quickest.
-  const int64_t count = element_count(piece.sizes);
+  // Where most of each sector goes unused, one word a thread is quickest.
   const Span span = span_of(dims);
   const int64_t run = std::abs(dims[0].stride) == 1 ? dims[0].size : 1;
-  const bool sparse = run * kBytes < tuning::kSectorBytes &&
-                      (span.highest - span.lowest) * kBytes >= tuning::kSparseBytesPerWord * count;
-  if ((sparse || count <= tuning::kMaxSingleWords) && Launcher::is_shallow(dims))
-    return launcher.template run_narrow<1, 1, Shallow>();
-  launcher.run();
+  launcher.run(/*sparse=*/run * kBytes < tuning::kSectorBytes &&
+               (span.highest - span.lowest) * kBytes >=
+                   tuning::kSparseBytesPerWord * element_count(piece.sizes));
 }
 
 }  // namespace

@@ -1,17 +1,10 @@
 #pragma once
 
-#include <c10/cuda/CUDAMacros.h>
-
-#include <atomic>
+#include <cuda/std/type_traits>
 
 #include "kernels/cuda/runtime.h"
 
 namespace trt_ops::gpu {
-
-struct Launch {
-  dim3 grid, block;
-  size_t shared_bytes = 0;
-};
 
 // Lets the next kernel start now, rather than as this one's last blocks end.
 __device__ inline void release_next_kernel() {
@@ -20,37 +13,28 @@ __device__ inline void release_next_kernel() {
 #endif
 }
 
-// On Hopper a kernel starts before the previous one in its stream has quite finished, which hides
-// its launch and its index arithmetic. So every thread calls this before it touches what that may
-// use, and no kernel takes `__restrict__` pointers, whose loads the compiler may move above it.
+// On Hopper a kernel may start before the previous one in its stream has quite finished. So every
+// thread calls this before it touches what that may use, and no kernel takes `__restrict__`
+// pointers, whose loads the compiler may move above it.
 __device__ inline void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();
 #endif
 }
 
-template <class Kernel, class... Args>
-void launch(Kernel* kernel, const Device& device, const Launch& shape, const Args&... args) {
-  cudaLaunchAttribute overlap{cudaLaunchAttributeProgrammaticStreamSerialization};
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{shape.grid,       shape.block, shape.shared_bytes,
-                                  current_stream(), &overlap,    device.overlaps_launches};
-  check(cudaLaunchKernelEx(&config, kernel, args...));
+// CUDA copies parameters as bytes, so each argument first takes its parameter's type.
+template <class... Parameters>
+void launch_converted(void (*function)(Parameters...), Kernel& kernel, const Device& device,
+                      const Launch& shape, const cuda::std::type_identity_t<Parameters>&... args) {
+  const void* addresses[] = {&args...};
+  kernel.enqueue(reinterpret_cast<const void*>(function), device, shape,
+                 const_cast<void**>(addresses));
 }
 
-// The limit on shared memory belongs to the kernel, not to a launch, so it is raised once and all
-// the way: threads that launch concurrently must not lower it under each other.
-template <auto Kernel, class... Args>
-void launch_with_shared(const Device& device, const Launch& shape, const Args&... args) {
-  static std::atomic<bool> raised[C10_COMPILE_TIME_MAX_GPUS];
-  if (!raised[device.index]) {
-    cudaFuncAttributes attributes;
-    check(cudaFuncGetAttributes(&attributes, Kernel));
-    check(cudaFuncSetAttribute(Kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               device.shared_bytes - attributes.sharedSizeBytes));
-    raised[device.index] = true;
-  }
-  launch(Kernel, device, shape, args...);
+template <auto Function, class... Args>
+void launch(const Device& device, const Launch& shape, const Args&... args) {
+  static Kernel kernel;
+  launch_converted(Function, kernel, device, shape, args...);
 }
 
 }  // namespace trt_ops::gpu

@@ -9,17 +9,34 @@ namespace trt_ops::gpu {
 // Linear indices are always below 2^31: the host splits larger traversals.
 using Index = uint32_t;
 
-// Nearly every view fits this, which keeps both the arithmetic and the kernel's parameters small.
-struct Shallow {
-  using Offset = int32_t;
-  static constexpr int kMaxRank = 6;
+// Three ways from an index to an offset. A short kernel's time is the latency of the instructions
+// and parameters before its first load, so each view takes the simplest that fits.
+struct Flat {
+  using Offset = Index;
+
+  explicit Flat(const Dims&) {}
+  static bool fits(const Dims& dims) { return dims.size() == 1 && dims[0].stride == 1; }
+
+  __device__ Index operator()(Index index) const { return index; }
+
+  template <int N>
+  __device__ void locate(const Index (&index)[N], Index (&offset)[N]) const {
+    for (int n = 0; n < N; ++n) offset[n] = index[n];
+  }
+};
+
+// Nearly every view fits this.
+struct Shallow : Indexer<Index, int32_t, 6> {
+  using Indexer::Indexer;
+
+  static bool fits(const Dims& dims) {
+    const Span span = span_of(dims);
+    return dims.size() <= kMaxRank && span.highest - span.lowest < INT32_MAX - kVectorBytes;
+  }
 };
 
 // Every view fits this: a collapsed dimension at least doubles the number of indices.
-struct Deep {
-  using Offset = int64_t;
-  static constexpr int kMaxRank = 30;
-};
+using Deep = Indexer<Index, int64_t, 30>;
 
 // The cheapest way to read a vector of V elements.
 enum class Pattern : int32_t {
@@ -41,38 +58,19 @@ Pattern classify(const View& view, const Dims& dims) {
   return Pattern::kScattered;
 }
 
+// The result, or the first input.
 template <class T, class Space>
-struct Operand {
+struct Array {
+  using Element = T;
   using Offset = typename Space::Offset;
 
   T* data;
-  Pattern pattern;
-  Index run;  // length of the innermost dimension
-  T fill;
-  Offset lowest, highest;
-  Indexer<Index, Offset, Space::kMaxRank> indexer;
+  Space indexer;
 
-  Operand(const View& view, const Dims& dims, Pattern pattern)
-      : data(reinterpret_cast<T*>(view.data)),
-        pattern(pattern),
-        run(dims[0].size),
-        fill(fill_value<T>(view)),
-        indexer(dims) {
-    const Span span = span_of(dims);
-    lowest = span.lowest;
-    highest = span.highest;
-  }
+  Array(const View& view, const Dims& dims)
+      : data(reinterpret_cast<T*>(view.data)), indexer(dims) {}
 
-  // How many elements from `first` on lie in the same innermost run.
-  __device__ Index left_in_run(Index first) const {
-    const Index runs_before = indexer.outer_rank == 0 ? 0 : indexer.terms[0].inside.divide(first);
-    return (runs_before + 1) * run - first;
-  }
-
-  template <int V>
-  __device__ Pack<T, V> read_aligned(Index first) const {
-    return load<V>(data + indexer(first));
-  }
+  __device__ T* address(Index index) const { return data + indexer(index); }
 
   template <int N>
   __device__ Pack<T, N> read_each(const Index (&index)[N]) const {
@@ -92,10 +90,60 @@ struct Operand {
     return read_each(index);
   }
 
+  // How many elements from `first` on lie in the same innermost run, whose length is `run`.
+  __device__ Index left_in_run(Index first, Index run) const {
+    return (indexer.terms[0].inside.divide(first) + 1) * run - first;
+  }
+};
+
+// A vector as it came from memory. Unpacking 16-bit elements waits for the load, so that is left
+// to `get`.
+template <class T, int V>
+class Loaded {
+  using Bits = Raw<sizeof(T) * V>;
+
+ public:
+  template <class Space>
+  __device__ Loaded(const Array<T, Space>& array, Index first)
+      : bits_(*reinterpret_cast<const Bits*>(array.address(first))) {}
+
+  __device__ Loaded(const Pack<T, V>& pack) : bits_(from_bits<Bits>(pack)) {}
+
+  __device__ Pack<T, V> get() const { return from_bits<Pack<T, V>>(bits_); }
+
+ private:
+  Bits bits_;
+};
+
+// Any further input, whose pattern is chosen at run time. Every thread takes the same branch.
+template <class T, class Space>
+struct Operand {
+  Pattern pattern;
+  Index run;
+  T fill;
+  Array<T, Space> array;
+
+  Operand(const View& view, const Dims& dims, Pattern pattern)
+      : pattern(pattern), run(dims[0].size), fill(fill_value<T>(view)), array(view, dims) {}
+
+  template <int V>
+  __device__ Loaded<T, V> read(Index first) const {
+    if (pattern == Pattern::kAligned) return {array, first};
+    if (pattern == Pattern::kRepeats) return read_repeats<V>(first);
+    if (pattern == Pattern::kFill) return read_fill<V>();
+    return array.template read_scattered<V>(first);
+  }
+
+  template <int N>
+  __device__ Pack<T, N> read_each(const Index (&index)[N]) const {
+    return pattern == Pattern::kFill ? read_fill<N>() : array.read_each(index);
+  }
+
+ private:
   template <int V>
   __device__ Pack<T, V> read_repeats(Index first) const {
-    const Pack<T, 2> ends = read_each<2>({first, first + V - 1});
-    const Index left = left_in_run(first);
+    const Pack<T, 2> ends = array.template read_each<2>({first, first + V - 1});
+    const Index left = array.left_in_run(first, run);
     Pack<T, V> pack;
 #pragma unroll
     for (int v = 0; v < V; ++v) pack.value[v] = v < left ? ends.value[0] : ends.value[1];
@@ -109,14 +157,18 @@ struct Operand {
     for (int v = 0; v < V; ++v) pack.value[v] = fill;
     return pack;
   }
+};
 
-  // Every thread takes the same branch.
-  template <int V>
-  __device__ Pack<T, V> read(Index first) const {
-    if (pattern == Pattern::kAligned) return read_aligned<V>(first);
-    if (pattern == Pattern::kRepeats) return read_repeats<V>(first);
-    if (pattern == Pattern::kFill) return read_fill<V>();
-    return read_scattered<V>(first);
+// A first input of Pattern::kRuns.
+template <class T>
+struct Runs : Array<T, Shallow> {
+  Index run;
+  int32_t lowest, highest;
+
+  Runs(const View& view, const Dims& dims) : Array<T, Shallow>(view, dims), run(dims[0].size) {
+    const Span span = span_of(dims);
+    lowest = span.lowest;
+    highest = span.highest;
   }
 };
 
@@ -125,12 +177,12 @@ class Window {
  public:
   // Loads nothing and is not `valid` if they reach outside the view's memory.
   template <class T>
-  __device__ Window(const Operand<T, Shallow>& operand, int32_t offset) {
+  __device__ Window(const Runs<T>& runs, int32_t offset) {
     constexpr int kWidth = kVectorBytes / sizeof(T);
-    const T* const address = operand.data + offset;
+    const T* const address = runs.data + offset;
     shift_ = reinterpret_cast<uintptr_t>(address) % kVectorBytes;
     const int lead = shift_ / sizeof(T);
-    valid = offset - lead >= operand.lowest && offset - lead <= operand.highest - (2 * kWidth - 1);
+    valid = offset - lead >= runs.lowest && offset - lead <= runs.highest - (2 * kWidth - 1);
     if (valid) words_ = load<8>(reinterpret_cast<const uint32_t*>(address - lead));
   }
 
@@ -153,23 +205,22 @@ class Window {
   Pack<uint32_t, 8> words_;
 };
 
-// A vector of Pattern::kRuns. Its loads are issued on construction and awaited by `get`, so that a
-// thread can have several in flight.
+// A vector of Pattern::kRuns. Its first loads are issued on construction and awaited by `get`.
 template <class T>
 class RunVector {
   static constexpr int V = kVectorBytes / sizeof(T);
 
  public:
-  __device__ RunVector(const Operand<T, Shallow>& operand, Index first)
-      : operand_(operand), first_(first), head_(operand, operand.indexer(first)) {}
+  __device__ RunVector(const Runs<T>& runs, Index first)
+      : runs_(runs), first_(first), head_(runs, runs.indexer(first)) {}
 
   __device__ Pack<T, V> get() const {
     Pack<uint32_t, 4> words = head_.bytes();
     bool valid = head_.valid;
-    const Index left = operand_.left_in_run(first_);
+    const Index left = runs_.left_in_run(first_, runs_.run);
     if (left < V) {
       // The vector ends in the next run, which the neighbouring thread has just brought into L1.
-      const Window tail(operand_, operand_.indexer(first_ + V - 1) - (V - 1));
+      const Window tail(runs_, runs_.indexer(first_ + V - 1) - (V - 1));
       const Pack<uint32_t, 4> tail_words = tail.bytes();
       valid &= tail.valid;
 #pragma unroll
@@ -183,28 +234,16 @@ class RunVector {
 #pragma unroll
       for (int w = 0; w < 4; ++w) {
         words.value[w] =
-            from_bits<uint32_t>(operand_.template read_scattered<V / 4>(first_ + w * (V / 4)));
+            from_bits<uint32_t>(runs_.template read_scattered<V / 4>(first_ + w * (V / 4)));
       }
     }
     return from_bits<Pack<T, V>>(words);
   }
 
  private:
-  const Operand<T, Shallow>& operand_;
+  const Runs<T>& runs_;
   Index first_;
   Window head_;
-};
-
-template <class T, int V>
-class AlignedVector {
- public:
-  __device__ AlignedVector(const Operand<T, Shallow>& operand, Index first)
-      : pack_(operand.template read_aligned<V>(first)) {}
-
-  __device__ Pack<T, V> get() const { return pack_; }
-
- private:
-  Pack<T, V> pack_;
 };
 
 }  // namespace trt_ops::gpu

@@ -6,6 +6,7 @@
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
 #include <c10/util/CallOnce.h>
+#include <cuda.h>
 
 #include "rebuild.h"
 
@@ -42,6 +43,52 @@ Device describe(int index) {
           probe.ptxVersion >= 90 && driver >= kCapturesDependentLaunches};
 }
 
+bool is_capturing(cudaStream_t stream) {
+  if (stream == nullptr) return false;  // the default stream cannot be captured
+  cudaStreamCaptureStatus capture;
+  check(cudaStreamIsCapturing(stream, &capture));
+  return capture != cudaStreamCaptureStatusNone;
+}
+
+cudaFunction_t load(const void* symbol, const Device& device, const Launch& shape) {
+  // The limit on shared memory belongs to the kernel, not to a launch, so it is raised once and all
+  // the way: threads that launch concurrently must not lower it under each other.
+  if (shape.shared_bytes > 0) {
+    cudaFuncAttributes attributes;
+    check(cudaFuncGetAttributes(&attributes, symbol));
+    check(cudaFuncSetAttribute(symbol, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               device.shared_bytes - attributes.sharedSizeBytes));
+  }
+  cudaFunction_t function;
+  check(cudaGetFuncBySymbol(&function, symbol));
+  return function;
+}
+
+// 0.3 us quicker than the runtime, which looks the function up each time. The entry point is
+// fetched at run time so that the library loads on a machine without a driver.
+bool launch_in_driver(cudaFunction_t function, const Launch& shape, cudaStream_t stream,
+                      unsigned overlaps, void** arguments) {
+  static const auto launch = [] {
+    void* entry = nullptr;
+    check(cudaGetDriverEntryPointByVersion("cuLaunchKernelEx", &entry, 12000, cudaEnableDefault));
+    return reinterpret_cast<decltype(&cuLaunchKernelEx)>(entry);
+  }();
+  CUlaunchAttribute overlap{CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+  overlap.value.programmaticStreamSerializationAllowed = 1;
+  const dim3 &grid = shape.grid, &block = shape.block;
+  const CUlaunchConfig config{grid.x,
+                              grid.y,
+                              grid.z,
+                              block.x,
+                              block.y,
+                              block.z,
+                              static_cast<unsigned>(shape.shared_bytes),
+                              stream,
+                              &overlap,
+                              overlaps};
+  return launch(&config, function, arguments, nullptr) == CUDA_SUCCESS;
+}
+
 Scratch owning(c10::DataPtr memory) {
   const auto owner = std::make_shared<c10::DataPtr>(std::move(memory));
   return {owner, static_cast<char*>(owner->get())};
@@ -57,7 +104,22 @@ const Device& current_device() {
   return devices[index];
 }
 
-cudaStream_t current_stream() { return c10::cuda::getCurrentCUDAStream().stream(); }
+void Kernel::enqueue(const void* symbol, const Device& device, const Launch& shape,
+                     void** arguments) {
+  cudaFunction_t function = loaded_[device.index];
+  if (function == nullptr) loaded_[device.index] = function = load(symbol, device, shape);
+
+  // A dependent launch is 0.5 us cheaper for the host. In a graph, where the host does not count,
+  // it pays between our own kernels and costs 0.2 us between two of PyTorch's.
+  const cudaStream_t stream = c10::cuda::getCurrentCUDAStream(device.index);
+  const unsigned overlaps = device.overlaps_launches && (shape.chained || !is_capturing(stream));
+  if (launch_in_driver(function, shape, stream, overlaps, arguments)) return;
+
+  // The driver refuses a thread that has no context yet. The runtime gives it one, and reports any
+  // other failure in the terms that PyTorch explains.
+  const cudaLaunchConfig_t config{shape.grid, shape.block, shape.shared_bytes, stream};
+  check(cudaLaunchKernelExC(&config, symbol, arguments));
+}
 
 void check(cudaError_t status) { C10_CUDA_CHECK(status); }
 
@@ -66,15 +128,14 @@ Scratch allocate_scratch(size_t bytes) {
 }
 
 Scratch read_back(size_t bytes, const std::function<void(char*)>& fill) {
-  cudaStreamCaptureStatus capture;
-  check(cudaStreamIsCapturing(current_stream(), &capture));
-  TORCH_CHECK(capture == cudaStreamCaptureStatusNone,
+  const cudaStream_t stream = c10::cuda::getCurrentCUDAStream();
+  TORCH_CHECK(!is_capturing(stream),
               "bincount: size=None reads the largest id back to the host, which a CUDA graph "
               "cannot capture; give a size");
   const Scratch pinned = owning(at::getHostAllocator(at::kCUDA)->allocate(bytes));
   fill(pinned.get());
   // First in silence: PyTorch's sync debug mode may throw, and must not free memory still in use.
-  check(cudaStreamSynchronize(current_stream()));
+  check(cudaStreamSynchronize(stream));
   if (c10::cuda::warning_state().get_sync_debug_mode() != c10::cuda::SyncDebugMode::L_DISABLED) {
     c10::cuda::warn_or_error_on_sync();
   }

@@ -1,8 +1,10 @@
 // What kernels need from PyTorch's CUDA runtime, without its headers.
 #pragma once
 
+#include <c10/cuda/CUDAMacros.h>
 #include <cuda_runtime_api.h>
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -20,7 +22,22 @@ struct Device {
 // Raises, with the command that fixes it, if the library holds no code for this GPU.
 const Device& current_device();
 
-cudaStream_t current_stream();
+struct Launch {
+  dim3 grid, block;
+  size_t shared_bytes = 0;
+  bool chained = true;  // one of several kernels that an operator launches in a row
+
+  static Launch alone(dim3 grid, dim3 block) { return {grid, block, 0, false}; }
+};
+
+// Launches one __global__ function, on the current stream.
+class Kernel {
+ public:
+  void enqueue(const void* symbol, const Device& device, const Launch& shape, void** arguments);
+
+ private:
+  std::atomic<cudaFunction_t> loaded_[C10_COMPILE_TIME_MAX_GPUS]{};
+};
 
 void check(cudaError_t status);
 

@@ -5,30 +5,34 @@
 
 namespace trt_ops::gpu::tuning {
 
-// Streaming kernels: 256 threads with two 16-byte loads each reach the memory's limit.
+// Streaming kernels. One 16-byte vector a thread reaches the memory's limit, and two are no
+// quicker.
 inline constexpr int kMapThreads = 256;
-inline constexpr int kWideUnroll = 2;
-// A launch of fewer vectors than this is bound by latency, and takes one for each thread.
-inline constexpr int64_t kMinUnrolledVectors = 1 << 17;
+// How far ahead they prefetch when they read vectors, and single bytes. On a smaller input than the
+// minimum, most blocks run at once and a prefetch only delays them.
+inline constexpr int64_t kWideLookaheadBytes = 2'000'000;
+inline constexpr int64_t kByteLookaheadBytes = 3'000'000;
+inline constexpr size_t kMinPrefetchingBytes = 6'000'000;
+// With this few elements that are not whole vectors, a thread takes just one.
+inline constexpr int64_t kMaxSingleElements = 1 << 17;
 // Stores for each thread that reads single elements: more take too many registers.
 constexpr int narrow_unroll(int element_bytes, int inputs) {
   return element_bytes == 4 && inputs == 1 ? 8 : inputs > 2 && element_bytes != 4 ? 2 : 4;
 }
-// How far ahead a kernel that reads single bytes prefetches.
-inline constexpr double kPrefetchBytes = 3e6;
 // Misaligned runs are slow at the two ends of the input, which decides a launch shorter than this.
 inline constexpr int64_t kMinRunsCount = 1 << 21;
 
 inline constexpr int64_t kSectorBytes = 32;
-// A gather takes one word a thread if its input is this spread out, or if it has this few words.
+// A gather takes one word a thread if its input is this spread out.
 inline constexpr int64_t kSparseBytesPerWord = 16;
-inline constexpr int64_t kMaxSingleWords = 1 << 17;
+
 inline constexpr int kTransposeTileLog2 = 11;
 inline constexpr int64_t kMinTransposed = 1 << 19;
 
 inline constexpr int kDiagThreads = 256;
-// An input up to this size is fetched into L2 in one burst, so that DRAM then only writes.
-inline constexpr size_t kMaxPrefetchedDiagBytes = 8 << 20;
+// The values for so many threads are fetched in one burst, so that DRAM then only writes. Those of
+// a longer stage would leave L2 before they are used.
+inline constexpr uint32_t kDiagStageThreads = 1 << 20;
 
 // Counting. A short row is cheap to reread, so its bins are cut into small slabs, which lets
 // several blocks share an SM and overlap counting with writing.

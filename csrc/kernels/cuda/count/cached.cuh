@@ -61,7 +61,7 @@ void launch_cached(const Device& device, const Plan& plan, const Window& window,
                           tuning::kCacheBytes / kSlotBytes));
   const Launch shape{static_cast<unsigned>(window.items.rows * plan.parts), tuning::kCacheThreads,
                      kSlotBytes << slots_log2};
-  launch_with_shared<count_through_cache<Source, Accumulator>>(
+  launch<count_through_cache<Source, Accumulator>>(
       device, shape, source, accumulator, Slab{window.first_bin, window.bins},
       static_cast<uint32_t>(plan.parts),
       tile_items(window.items.length, plan.parts, tuning::kCacheThreads, Source::kItems),

@@ -154,8 +154,8 @@ class Counter {
     if (!window.out.accumulate) {
       zero(window.out.data, uint64_t{window.cells()} * workload_.out_bytes);
     }
-    launch(store_hits, device_, {at::ceil_div<uint32_t>(slots, kMapThreads), kMapThreads}, table,
-           window.out);
+    launch<store_hits>(device_, {at::ceil_div<uint32_t>(slots, kMapThreads), kMapThreads}, table,
+                       window.out);
   }
 
   void sum_deterministically(const Window& window, char* totals) const {
@@ -179,7 +179,7 @@ class Counter {
 
   void zero(void* data, uint64_t bytes) const {
     const unsigned blocks = at::ceil_div(bytes, kZeroedBytes);
-    launch(zero_bytes, device_, {blocks, kMapThreads}, static_cast<char*>(data), bytes);
+    launch<zero_bytes>(device_, {blocks, kMapThreads}, static_cast<char*>(data), bytes);
   }
 
   template <class Accumulator>
@@ -196,8 +196,8 @@ class Counter {
   template <class Accumulator>
   void finish(const Window& window, const Accumulator& accumulator) const {
     const unsigned blocks = at::ceil_div<uint32_t>(window.cells(), kMapThreads * kUnroll);
-    launch(store_totals<Accumulator>, device_, {blocks, kMapThreads}, accumulator, window.out,
-           window.cells());
+    launch<store_totals<Accumulator>>(device_, {blocks, kMapThreads}, accumulator, window.out,
+                                      window.cells());
   }
 
   const CountArgs& args_;

@@ -158,10 +158,11 @@ void launch_in_shared(const Device& device, const Plan& plan, const Window& wind
   layout.pools = plan.copies < std::min<int>(plan.lanes, kWarp);
 
   const Launch shape{at::ceil_div<uint32_t>(layout.rows, plan.teams) * layout.slabs * layout.parts,
-                     dim3(plan.lanes, plan.teams), size_t{layout.team_bytes} * plan.teams};
+                     dim3(plan.lanes, plan.teams), size_t{layout.team_bytes} * plan.teams,
+                     /*chained=*/plan.strategy != Strategy::kDirect};
 
-  launch_with_shared<count_in_shared<Source, Accumulator>>(device, shape, source, accumulator,
-                                                           layout, window.out);
+  launch<count_in_shared<Source, Accumulator>>(device, shape, source, accumulator, layout,
+                                               window.out);
 }
 
 }  // namespace trt_ops::gpu

@@ -59,8 +59,8 @@ uint64_t run(const LargestIdArgs& args) {
   visit_unsigned(id_bytes, [&](auto tag) {
     using Id = TRT_OPS_TYPE_OF(tag);
     const Scratch memory = read_back(blocks * sizeof(Id), [&](char* host) {
-      launch(find_largest<Id>, device, {blocks, kThreads}, items.ids, items.rows, items.length,
-             Divider<uint64_t>(items.length), reinterpret_cast<Id*>(host));
+      launch<find_largest<Id>>(device, {blocks, kThreads}, items.ids, items.rows, items.length,
+                               Divider<uint64_t>(items.length), reinterpret_cast<Id*>(host));
     });
     const Id* const tops = reinterpret_cast<const Id*>(memory.get());
     largest = *std::max_element(tops, tops + blocks);

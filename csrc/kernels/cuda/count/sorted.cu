@@ -345,15 +345,13 @@ void launch_sorted(const Device& device, const Window& window, const Source& sou
   sorted.by_range_bins = Divider<uint32_t>(ranges.bins);
   sorted.totals_are_out = reinterpret_cast<char*>(accumulator.totals) == window.out.data;
 
-  launch_with_shared<sort_tiles<Source, Weight>>(device, {ranges.tiles, kSortThreads, kTileBytes},
-                                                 source, sorted,
-                                                 Slab{window.first_bin, window.bins});
-  launch(size_ranges<Accumulator, Weight>, device, {ranges.count, kMaxThreads}, sorted, accumulator,
-         sorted.totals_are_out && window.out.accumulate);
+  launch<sort_tiles<Source, Weight>>(device, {ranges.tiles, kSortThreads, kTileBytes}, source,
+                                     sorted, Slab{window.first_bin, window.bins});
+  launch<size_ranges<Accumulator, Weight>>(device, {ranges.count, kMaxThreads}, sorted, accumulator,
+                                           sorted.totals_are_out && window.out.accumulate);
   const size_t cell_bytes = at::round_up<size_t>((ranges.bins + 1) * sizeof(Cell), kVectorBytes);
   const Launch shape{ranges.count + ranges.overflows, kMaxThreads, cell_bytes};
-  launch_with_shared<count_ranges<Accumulator, Weight>>(device, shape, sorted, accumulator,
-                                                        window.out);
+  launch<count_ranges<Accumulator, Weight>>(device, shape, sorted, accumulator, window.out);
 }
 
 }  // namespace
