@@ -158,6 +158,20 @@ def both_modes(request):
         request.getfixturevalue("deterministic")
 
 
+def test_sparse_sums_do_not_stall(device):
+    weights = torch.tensor([2.0**24, *[1] * 8], device=device)
+    sums = ops.bincount(torch.full((9,), 7, device=device), weights, size=1000)
+    assert sums[7] == 2**24 + 8 and sums.count_nonzero() == 1
+
+
+def test_sparse_sums_add_to_any_bits(device):
+    """While the CPU counts, a cell holds a small integer, which is also a denormal float."""
+    counts = (torch.arange(100, dtype=torch.int32) % 4).view(torch.float32)
+    x, weights = torch.tensor([9, 5, 2, 3, 5, 9, 1]), values((7,))
+    expected = counts.index_add(0, x, weights)
+    assert_close(ops.bincount_add_(*(t.to(device) for t in (counts, x, weights))).cpu(), expected)
+
+
 @pytest.mark.parametrize("bins", [1, 1_000_000])
 def test_sums_do_not_stall(bins, device, both_modes):
     x = torch.zeros(2**24 + 8, dtype=torch.int32, device=device)

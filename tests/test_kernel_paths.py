@@ -1,6 +1,6 @@
 """The fewest calls that reach every kernel, on both sides of each threshold that chooses one.
 
-The sanitizers run these. The thresholds are those of csrc/kernels/cuda/tuning.h.
+The sanitizers run these. Most thresholds are those of csrc/kernels/cuda/tuning.h.
 """
 
 import pytest
@@ -11,6 +11,7 @@ import torch_trt_ops as ops
 
 SINGLE_ELEMENTS, RUNS, TRANSPOSED = 2**17, 2**21, 2**19
 PREFETCHING_BYTES, DIAG_STAGE_BYTES = 6_000_000, 2**24
+CPU_REPEATS = 32
 SCANNED_BINS, SCANNED_ITEMS, REALIGNED_ROW = 2048, 2**16, 2**15
 each_side = pytest.mark.parametrize("side", [-1, 0, 1])
 
@@ -59,6 +60,18 @@ def test_map_operands(shape, layout, device):
     x, slopes = x.to(device), slopes.to(device)
     written = LAYOUTS[layout](x.clone())
     assert torch.equal(ops.fused_prelu_(written, slopes, slopes.float(), None, x), expected)
+
+
+@each_side
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=str)
+def test_planes_around_the_shortest_unstaged_one(dtype, side, device):
+    x, slopes = values((37, 45, CPU_REPEATS + side), dtype), values((45,), dtype)
+    check("prelu", device, x, slopes)
+    fused = check("fused_prelu", device, x, slopes, slopes, slopes)
+    staged = check(
+        "fused_prelu", device, x, slopes, slopes, slopes, layout=LAYOUTS["channels_last"]
+    )
+    assert torch.equal(fused, staged)
 
 
 @pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE, ids=str)

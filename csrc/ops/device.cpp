@@ -1,10 +1,10 @@
 #include "ops/device.h"
 
 #include <ATen/EmptyTensor.h>
-#include <ATen/ceil_div.h>
+
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
-#include <sys/mman.h>
+#include "kernels/cpu/huge_pages.h"
 
 #ifdef TRT_OPS_WITH_CUDA
 #include <c10/cuda/CUDACachingAllocator.h>
@@ -17,15 +17,8 @@ using at::Tensor;
 
 constexpr c10::DispatchKeySet kCudaKeys(c10::DispatchKey::CUDA);
 
-// A large result is fresh memory from the kernel, and faulting it in 4 KB at a time costs more than
-// computing it. This is only a hint, which NumPy gives for its arrays too.
 Tensor with_huge_pages(Tensor result) {
-  constexpr uintptr_t kHugePage = 2 << 20;
-  if (result.nbytes() < 2 * kHugePage) return result;
-  const auto begin = reinterpret_cast<uintptr_t>(result.const_data_ptr());
-  const uintptr_t first = at::round_up(begin, kHugePage);
-  const uintptr_t last = (begin + result.nbytes()) / kHugePage * kHugePage;
-  madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
+  cpu::advise_huge_pages(result.const_data_ptr(), result.nbytes());
   return result;
 }
 

@@ -46,6 +46,6 @@ def _alike(x: Tensor, residual: Tensor) -> bool:
         isinstance(x, Tensor)
         and isinstance(residual, Tensor)
         and x.dtype == residual.dtype
-        and x.shape == residual.shape
+        and x.is_same_size(residual)
         and x.stride() == residual.stride()
     )

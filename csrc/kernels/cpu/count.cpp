@@ -3,73 +3,30 @@
 #include <ATen/Parallel.h>
 #include <ATen/ceil_div.h>
 #include <c10/core/CPUAllocator.h>
+#include <c10/util/bit_cast.h>
 
+#include <cstring>
 #include <numeric>
 
-#include "kernels/cpu/isa.h"
+#include "kernels/cpu/decode.h"
+#include "kernels/cpu/huge_pages.h"
 #include "kernels/kernels.h"
 
 namespace trt_ops::cpu {
 namespace {
 
-constexpr int64_t kBlock = 256;
 constexpr int64_t kGrain = 32768;
 constexpr int64_t kCachedSlab = 65536;
+constexpr int64_t kMaxGroupedBins = 4096;
 
 // Repeats of an id wait for each other's stores unless they go to different copies of the bin.
 constexpr int kCopies = 4;
 constexpr int64_t kMaxCopiedBins = 2048;
 
-// Calls `use(i, element)` for `count` elements of a row, from `begin` on.
-template <class T, class Use>
-void for_each(const Column& column, int64_t row, int64_t begin, int64_t count, Use use) {
-  const int64_t stride = column.stride;
-  const T* in = reinterpret_cast<const T*>(column.data) + row * column.row_stride + begin * stride;
-  if (stride == 1) {
-    // The hardware's prefetcher falls idle while a block is being counted.
-    for (int64_t i = 0; i < std::min(count, kBlock); i += 64 / sizeof(T))
-      __builtin_prefetch(in + 2 * kBlock + i);
-    for (int64_t i = 0; i < count; ++i) use(i, in[i]);
-  } else {
-    for (int64_t i = 0; i < count; ++i) use(i, in[i * stride]);
-  }
-}
-
-template <class Use>
-void for_each_id(const Column& column, int64_t row, int64_t begin, int64_t count, Use use) {
-  visit_id_type(column.dtype,
-                [&](auto tag) { for_each<TRT_OPS_TYPE_OF(tag)>(column, row, begin, count, use); });
-}
-
-struct Slab {
-  uint64_t first;
-  uint32_t bins;
-};
-
-// Items outside the slab get the key `slab.bins`, a spare cell, so that counting does not branch.
-void decode(const Items& items, int64_t row, int64_t begin, int64_t count, Slab slab,
-            uint32_t* __restrict keys, double* __restrict weights) {
-  with_best_isa([&](auto) {
-    const auto key = [=](uint64_t bin) { return std::min<uint64_t>(bin - slab.first, slab.bins); };
-    if (items.predictions.data != nullptr) {
-      uint64_t targets[kBlock];
-      for_each_id(items.ids, row, begin, count, [&](int64_t i, auto id) { targets[i] = id; });
-      for_each_id(items.predictions, row, begin, count,
-                  [&](int64_t i, auto id) { keys[i] = key(items.pair_bin(targets[i], id)); });
-    } else if (slab.first == 0) {
-      for_each_id(items.ids, row, begin, count, [=](int64_t i, auto id) {
-        // In the narrowest lanes that hold the id.
-        keys[i] = std::min<std::make_unsigned_t<decltype(id + 0)>>(id, slab.bins);
-      });
-    } else {
-      for_each_id(items.ids, row, begin, count, [=](int64_t i, auto id) { keys[i] = key(id); });
-    }
-    if (items.weights.data == nullptr) return;
-    visit_weight_type(items.weights.dtype, [&](auto tag) {
-      for_each<TRT_OPS_TYPE_OF(tag)>(items.weights, row, begin, count,
-                                     [=](int64_t i, auto weight) { weights[i] = weight; });
-    });
-  });
+c10::DataPtr allocate_cells(size_t bytes) {
+  c10::DataPtr memory = c10::GetCPUAllocator()->allocate(bytes);
+  advise_huge_pages(memory.get(), bytes);
+  return memory;
 }
 
 template <class Total>
@@ -79,24 +36,19 @@ Total term(const double* weights, int64_t i) {
 
 // Leaves the totals of items [begin, end) in cells[0, slab.bins).
 template <class Cell, int Copies>
-void count_part(const Items& items, int64_t row, int64_t begin, int64_t end, Slab slab,
+void count_part(const Problem& problem, int64_t row, int64_t begin, int64_t end, Slab slab,
                 Cell* __restrict cells) {
   std::fill_n(cells, (slab.bins + 1) * Copies, 0);
-  alignas(64) uint32_t keys[kBlock];
-  alignas(64) double weights[kBlock];
-  const auto add = [&](int64_t i, int copy) {
-    Cell& cell = cells[size_t{keys[i]} * Copies + copy % Copies];
-    cell += term<Cell>(weights, i);
-  };
-  for (; begin < end; begin += kBlock) {
-    const int64_t count = std::min(kBlock, end - begin);
-    decode(items, row, begin, count, slab, keys, weights);
+  for_each_block(problem, row, begin, end, slab, [=](auto* keys, auto* weights, int64_t count) {
+    const auto add = [&](int64_t i, int copy) {
+      cells[size_t{keys[i]} * Copies + copy % Copies] += term<Cell>(weights, i);
+    };
     int64_t i = 0;
     for (; i + kCopies <= count; i += kCopies) {
       for (int copy = 0; copy < kCopies; ++copy) add(i + copy, copy);
     }
     for (; i < count; ++i) add(i, 0);
-  }
+  });
   if constexpr (Copies > 1) {
     for (uint32_t bin = 0; bin < slab.bins; ++bin) {
       cells[bin] = std::accumulate(cells + bin * Copies, cells + (bin + 1) * Copies, Cell{0});
@@ -104,38 +56,75 @@ void count_part(const Items& items, int64_t row, int64_t begin, int64_t end, Sla
   }
 }
 
-// With far fewer items than bins, private cells would cost more than the counting.
-template <class Total>
-void count_in_result(const CountArgs& args) {
-  const Items& items = args.items;
-  Total* const totals = reinterpret_cast<Total*>(args.out.data);
-  if (!args.out.accumulate) {
-    at::parallel_for(0, items.rows * args.bins, kGrain, [&](int64_t begin, int64_t end) {
-      std::fill(totals + begin, totals + end, 0);
+// With far fewer items than bins, private cells would cost more than the counting. This zeroes the
+// result, and calls `count_rows(first, last)` to add to it.
+template <class CountRows>
+void count_in_result(const Problem& problem, CountRows count_rows) {
+  const Items& items = problem.items;
+  if (!problem.out.accumulate) {
+    const int64_t bytes = items.rows * problem.bins * c10::elementSize(problem.out.dtype);
+    at::parallel_for(0, bytes, 4 * kGrain, [&](int64_t begin, int64_t end) {
+      std::memset(problem.out.data + begin, 0, end - begin);
     });
   }
-  const Slab all{0, static_cast<uint32_t>(args.bins)};
-  at::parallel_for(0, items.rows, at::ceil_div(kGrain, items.length + kBlock),
-                   [&](int64_t row, int64_t last) {
-                     alignas(64) uint32_t keys[kBlock];
-                     alignas(64) double weights[kBlock];
-                     for (; row < last; ++row) {
-                       for (int64_t begin = 0; begin < items.length; begin += kBlock) {
-                         const int64_t count = std::min(kBlock, items.length - begin);
-                         decode(items, row, begin, count, all, keys, weights);
-                         for (int64_t i = 0; i < count; ++i) {
-                           if (keys[i] < all.bins)
-                             totals[row * args.bins + keys[i]] += term<Total>(weights, i);
-                         }
-                       }
-                     }
-                   });
+  at::parallel_for(0, items.rows, at::ceil_div(kGrain, items.length + kBlock), count_rows);
+}
+
+// Calls `add(bin, term)` for each item of a row that has a bin.
+template <class Total, class Add>
+void for_each_item(const Problem& problem, int64_t row, Add add) {
+  const Slab all{0, static_cast<uint32_t>(problem.bins)};
+  for_each_block(problem, row, 0, problem.items.length, all,
+                 [&](auto* keys, auto* weights, int64_t count) {
+                   for (int64_t i = 0; i < count; ++i) {
+                     if (keys[i] < all.bins) add(keys[i], term<Total>(weights, i));
+                   }
+                 });
+}
+
+template <class Total>
+void add_in_result(const Problem& problem) {
+  count_in_result(problem, [&](int64_t row, int64_t last) {
+    for (; row < last; ++row) {
+      Total* const totals = reinterpret_cast<Total*>(problem.out.data) + row * problem.bins;
+      for_each_item<Total>(problem, row, [=](uint32_t bin, Total term) { totals[bin] += term; });
+    }
+  });
+}
+
+// float32 totals would stall, so each bin that is hit gets a float64 one in a list, and until the
+// row ends holds its place in that list. Other bits cannot pass for a place: the entry names its
+// bin.
+void sum_in_list(const Problem& problem) {
+  count_in_result(problem, [&](int64_t row, int64_t last) {
+    const int64_t length = problem.items.length;
+    const c10::DataPtr memory = allocate_cells(length * (sizeof(double) + sizeof(uint32_t)));
+    double* const totals = static_cast<double*>(memory.get());
+    uint32_t* const bins = reinterpret_cast<uint32_t*>(totals + length);
+    for (; row < last; ++row) {
+      uint32_t* const cells = reinterpret_cast<uint32_t*>(problem.out.data) + row * problem.bins;
+      uint32_t listed = 0;
+      for_each_item<double>(problem, row, [&](uint32_t bin, double weight) {
+        const uint32_t place = cells[bin] - 1;
+        if (place < listed && bins[place] == bin) {
+          totals[place] += weight;
+        } else {
+          bins[listed] = bin;
+          totals[listed] = c10::bit_cast<float>(cells[bin]) + weight;
+          cells[bin] = ++listed;
+        }
+      });
+      for (uint32_t place = 0; place < listed; ++place) {
+        cells[bins[place]] = c10::bit_cast<uint32_t>(static_cast<float>(totals[place]));
+      }
+    }
+  });
 }
 
 template <class Cell>
 class Counter {
  public:
-  explicit Counter(const CountArgs& args) : args_(args), items_(args.items) {
+  explicit Counter(const Problem& args) : args_(args), items_(args.items) {
     const int64_t threads = at::get_num_threads();
     // Cells stay in cache while rereading the ids for each slab is cheaper than missing it.
     const int64_t affordable = args.scratch_bytes / threads / int64_t{2 * sizeof(Cell)};
@@ -159,8 +148,7 @@ class Counter {
 
  private:
   void run_tasks(int64_t begin, int64_t end) const {
-    const c10::DataPtr memory =
-        c10::GetCPUAllocator()->allocate(parts_ * part_cells_ * sizeof(Cell));
+    const c10::DataPtr memory = allocate_cells(parts_ * part_cells_ * sizeof(Cell));
     Cell* const cells = static_cast<Cell*>(memory.get());
     for (int64_t task = begin; task < end; ++task) {
       const int64_t row = task / slabs_, first = task % slabs_ * slab_bins_;
@@ -183,7 +171,7 @@ class Counter {
   void count(int64_t row, int64_t part, Slab slab, Cell* cells) const {
     const int64_t share = at::ceil_div(items_.length, parts_);
     const int64_t begin = part * share, end = std::min(begin + share, items_.length);
-    (copied_ ? count_part<Cell, kCopies> : count_part<Cell, 1>)(items_, row, begin, end, slab,
+    (copied_ ? count_part<Cell, kCopies> : count_part<Cell, 1>)(args_, row, begin, end, slab,
                                                                 cells);
   }
 
@@ -199,23 +187,44 @@ class Counter {
     });
   }
 
-  const CountArgs& args_;
+  const Problem& args_;
   const Items& items_;
   int64_t slab_bins_, slabs_, parts_, part_cells_;
   bool copied_;
 };
 
+void count(const Problem& problem) {
+  const bool weighted = problem.items.weights.data != nullptr;
+  const c10::ScalarType dtype = problem.out.dtype;
+  // The list of a row's bins is then no larger than its result.
+  if (3 * problem.items.length < problem.bins && problem.bins <= INT32_MAX) {
+    if (weighted && dtype == c10::kFloat) return sum_in_list(problem);
+    if (problem.totals_fit_result()) {
+      if (weighted) return add_in_result<double>(problem);
+      return dtype == c10::kLong ? add_in_result<uint64_t>(problem)
+                                 : add_in_result<uint32_t>(problem);
+    }
+  }
+  if (weighted) return Counter<double>(problem).run();
+  if (problem.items.length > UINT32_MAX) return Counter<uint64_t>(problem).run();
+  Counter<uint32_t>(problem).run();
+}
+
 }  // namespace
 
 void run(const CountArgs& args) {
-  if (args.totals_fit_result() && 16 * args.items.length < args.bins && args.bins <= INT32_MAX) {
-    if (args.out.dtype == c10::kDouble) return count_in_result<double>(args);
-    return args.out.dtype == c10::kLong ? count_in_result<uint64_t>(args)
-                                        : count_in_result<uint32_t>(args);
+  // A short row costs more to set up than to count, so adjoining ones are counted as one.
+  const Items& items = args.items;
+  const auto adjoins = [&](const Column& column) {
+    return column.row_stride == items.length * column.stride;
+  };
+  const int64_t group = std::min({items.rows, kBlock / items.length, kMaxGroupedBins / args.bins});
+  if (group < 2 || !adjoins(items.ids) || !adjoins(items.predictions) || !adjoins(items.weights)) {
+    return count(Problem(args));
   }
-  if (args.items.weights.data != nullptr) return Counter<double>(args).run();
-  if (args.items.length > UINT32_MAX) return Counter<uint64_t>(args).run();
-  Counter<uint32_t>(args).run();
+  const int64_t groups = items.rows / group, rest = items.rows % group;
+  count(Problem(args, 0, groups, group));
+  if (rest > 0) count(Problem(args, groups * group, 1, rest));
 }
 
 uint64_t run(const LargestIdArgs& args) {

@@ -22,8 +22,15 @@ class Cursor {
 
   // Steps over the next `count` elements and returns them, if they are adjacent in memory.
   T* take_adjacent(int64_t count) {
-    if (dims_[0].stride != 1 || position_[0] + count > dims_[0].size) return nullptr;
-    T* const first = at_;
+    if (dims_[0].stride != 1 || count > left_in_run()) return nullptr;
+    return &take_from_run(count);
+  }
+
+  int64_t left_in_run() const { return dims_[0].size - position_[0]; }
+
+  // Steps over `count` elements of the current run, and returns the first.
+  T& take_from_run(int64_t count) {
+    T& first = *at_;
     advance(0, count);
     return first;
   }
