@@ -288,6 +288,7 @@ def block():
     )
 
 
+@pytest.mark.filterwarnings("error::torch.jit.TracerWarning")
 def test_the_result_is_an_ordinary_module(device):
     model, x = block().to(device), image(device)
     fast = ops.optimize(model)

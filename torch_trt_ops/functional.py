@@ -11,18 +11,20 @@ from torch.jit import is_scripting
 
 from ._loader import bindings
 
+_ops = torch.ops.torch_trt_ops
+
 
 def increment(x: Tensor, inc: int | float | complex = 1) -> Tensor:
     """Return `x + inc`, with PyTorch's type promotion, in the memory format of `x`."""
     if is_scripting() or is_dynamo_compiling():
-        return torch.ops.torch_trt_ops.increment(x, inc)
+        return _ops.increment(x, inc)
     return bindings.increment(x, inc)
 
 
 def increment_(x: Tensor, inc: int | float | complex = 1) -> Tensor:
     """Add `inc` to `x` in place and return `x`. The sum must keep the dtype of `x`."""
     if is_scripting() or is_dynamo_compiling():
-        return torch.ops.torch_trt_ops.increment_(x, inc)
+        return _ops.increment_(x, inc)
     return bindings.increment_(x, inc)
 
 
@@ -37,14 +39,14 @@ def prelu(x: Tensor, weight: Tensor, mode: str | None = None, dim: int = 1) -> T
         dim: The channel dimension.
     """
     if is_scripting() or is_dynamo_compiling():
-        return torch.ops.torch_trt_ops.prelu(x, weight, mode, dim)
+        return _ops.prelu(x, weight, mode, dim)
     return bindings.prelu(x, weight, mode, dim)
 
 
 def prelu_(x: Tensor, weight: Tensor, mode: str | None = None, dim: int = 1) -> Tensor:
     """Apply `prelu` to `x` in place and return `x`."""
     if is_scripting() or is_dynamo_compiling():
-        return torch.ops.torch_trt_ops.prelu_(x, weight, mode, dim)
+        return _ops.prelu_(x, weight, mode, dim)
     return bindings.prelu_(x, weight, mode, dim)
 
 
@@ -67,7 +69,7 @@ def fused_prelu(
         dim: The channel dimension.
     """
     if is_scripting() or is_dynamo_compiling():
-        return torch.ops.torch_trt_ops.fused_prelu(x, weight, scale, bias, residual, dim)
+        return _ops.fused_prelu(x, weight, scale, bias, residual, dim)
     return bindings.fused_prelu(x, weight, scale, bias, residual, dim)
 
 
@@ -81,7 +83,7 @@ def fused_prelu_(
 ) -> Tensor:
     """Apply `fused_prelu` to `x` in place and return `x`."""
     if is_scripting() or is_dynamo_compiling():
-        return torch.ops.torch_trt_ops.fused_prelu_(x, weight, scale, bias, residual, dim)
+        return _ops.fused_prelu_(x, weight, scale, bias, residual, dim)
     return bindings.fused_prelu_(x, weight, scale, bias, residual, dim)
 
 
@@ -110,9 +112,7 @@ def bincount(
         cumulative: Give the inclusive running sum over the bins.
     """
     if is_scripting() or is_dynamo_compiling():
-        return torch.ops.torch_trt_ops.bincount(
-            x, weights, minlength, size, dtype, batch_dims, binary, cumulative
-        )
+        return _ops.bincount(x, weights, minlength, size, dtype, batch_dims, binary, cumulative)
     return bindings.bincount(x, weights, minlength, size, dtype, batch_dims, binary, cumulative)
 
 
@@ -123,7 +123,7 @@ def bincount_add_(counts: Tensor, x: Tensor, weights: Tensor | None = None) -> T
     outside the bins are left out.
     """
     if is_scripting() or is_dynamo_compiling():
-        return torch.ops.torch_trt_ops.bincount_add_(counts, x, weights)
+        return _ops.bincount_add_(counts, x, weights)
     return bindings.bincount_add_(counts, x, weights)
 
 
@@ -136,9 +136,7 @@ def confusion_matrix(
     `[0, num_classes)`.
     """
     if is_scripting() or is_dynamo_compiling():
-        return torch.ops.torch_trt_ops.confusion_matrix(
-            target, prediction, num_classes, ignore_index
-        )
+        return _ops.confusion_matrix(target, prediction, num_classes, ignore_index)
     return bindings.confusion_matrix(target, prediction, num_classes, ignore_index)
 
 
@@ -155,7 +153,7 @@ def slice(
     axes and `steps` to 1.
     """
     if is_scripting() or is_dynamo_compiling():
-        return torch.ops.torch_trt_ops.slice(x, starts, ends, axes, steps)
+        return _ops.slice(x, starts, ends, axes, steps)
     return bindings.slice(x, starts, ends, axes, steps)
 
 
@@ -166,7 +164,7 @@ def diag(x: Tensor, offset: int = 0, batch_dims: int = 0) -> Tensor:
     negative one a diagonal below it.
     """
     if is_scripting() or is_dynamo_compiling():
-        return torch.ops.torch_trt_ops.diag(x, offset, batch_dims)
+        return _ops.diag(x, offset, batch_dims)
     return bindings.diag(x, offset, batch_dims)
 
 
@@ -176,5 +174,5 @@ def diag_part(x: Tensor, offset: int = 0, batch_dims: int = 0) -> Tensor:
     With two dimensions left the matrix may be rectangular, and `offset` picks the diagonal.
     """
     if is_scripting() or is_dynamo_compiling():
-        return torch.ops.torch_trt_ops.diag_part(x, offset, batch_dims)
+        return _ops.diag_part(x, offset, batch_dims)
     return bindings.diag_part(x, offset, batch_dims)

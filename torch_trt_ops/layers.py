@@ -5,7 +5,18 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from . import functional
+# By name: going through the module would give each compiled layer a guard that runs in Python.
+from .functional import (
+    bincount,
+    confusion_matrix,
+    diag,
+    diag_part,
+    fused_prelu,
+    fused_prelu_,
+    increment,
+    prelu,
+    slice,
+)
 
 
 def _describe(layer: nn.Module, *names: str) -> str:
@@ -20,7 +31,7 @@ class Increment(nn.Module):
         self.inc = inc
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.increment(x, self.inc)
+        return increment(x, self.inc)
 
     def extra_repr(self) -> str:
         return _describe(self, "inc")
@@ -49,7 +60,7 @@ class PReLU(nn.PReLU):
         self.dim = dim
 
     def forward(self, input: Tensor) -> Tensor:
-        return functional.prelu(input, self.weight, self.mode, self.dim)
+        return prelu(input, self.weight, self.mode, self.dim)
 
     def extra_repr(self) -> str:
         return _describe(self, "num_parameters", "dim")
@@ -82,10 +93,8 @@ class FusedPReLU(nn.Module):
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         if self.inplace:
-            return functional.fused_prelu_(
-                x, self.weight, self.scale, self.bias, residual, self.dim
-            )
-        return functional.fused_prelu(x, self.weight, self.scale, self.bias, residual, self.dim)
+            return fused_prelu_(x, self.weight, self.scale, self.bias, residual, self.dim)
+        return fused_prelu(x, self.weight, self.scale, self.bias, residual, self.dim)
 
     def extra_repr(self) -> str:
         return ", ".join([*dict(self.named_buffers()), _describe(self, "dim", "inplace")])
@@ -115,7 +124,7 @@ class Bincount(nn.Module):
         self.minlength = minlength
 
     def forward(self, x: Tensor, weights: Tensor | None = None) -> Tensor:
-        return functional.bincount(
+        return bincount(
             x,
             weights,
             self.minlength,
@@ -144,7 +153,7 @@ class ConfusionMatrix(nn.Module):
 
     def forward(self, target: Tensor, prediction: Tensor) -> Tensor:
         return self.matrix.add_(
-            functional.confusion_matrix(target, prediction, self.num_classes, self.ignore_index)
+            confusion_matrix(target, prediction, self.num_classes, self.ignore_index)
         )
 
     @torch.jit.export
@@ -178,7 +187,7 @@ class Slice(nn.Module):
         self.steps = None if steps is None else list(steps)
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.slice(x, self.starts, self.ends, self.axes, self.steps)
+        return slice(x, self.starts, self.ends, self.axes, self.steps)
 
     def extra_repr(self) -> str:
         return _describe(self, "starts", "ends", "axes", "steps")
@@ -198,11 +207,11 @@ class Diag(_Diagonal):
     """Puts its input on a diagonal: see `diag`."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.diag(x, self.offset, self.batch_dims)
+        return diag(x, self.offset, self.batch_dims)
 
 
 class DiagPart(_Diagonal):
     """Copies out a diagonal: see `diag_part`."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.diag_part(x, self.offset, self.batch_dims)
+        return diag_part(x, self.offset, self.batch_dims)

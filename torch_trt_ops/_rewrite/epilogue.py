@@ -46,6 +46,7 @@ def _alike(x: Tensor, residual: Tensor) -> bool:
         isinstance(x, Tensor)
         and isinstance(residual, Tensor)
         and x.dtype == residual.dtype
-        and x.is_same_size(residual)
+        # Comparing shapes makes jit.trace warn, and Dynamo cannot read is_same_size.
+        and (x.is_same_size(residual) if torch.jit.is_tracing() else x.shape == residual.shape)
         and x.stride() == residual.stride()
     )
