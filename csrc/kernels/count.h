@@ -77,7 +77,6 @@ struct Items {
 struct Histogram {
   char* data;
   c10::ScalarType dtype;
-
   bool binary;
   bool accumulate;
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kernels/cuda/map_kernels.cuh"
+#include "kernels/cuda/runs.cuh"
 
 namespace trt_ops::gpu {
 

@@ -4,7 +4,6 @@
 #include <ATen/ceil_div.h>
 
 #include "kernels/cuda/count/accumulators.cuh"
-
 #include "kernels/cuda/count/plan.h"
 #include "kernels/cuda/count/sources.cuh"
 #include "kernels/cuda/count/window.h"

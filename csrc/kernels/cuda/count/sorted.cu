@@ -71,8 +71,7 @@ __device__ void copy_vectors(T* to, const T* from, uint32_t count) {
 // A block counting-sorts one tile of one row. An item's rank in its range is what the atomic that
 // counts it returns.
 template <class Source, class Weight>
-__global__ void __launch_bounds__(kSortThreads, (kWeighted<Weight> ? 1 : 2) * 512 / kSortThreads +
-                                                    (kWeighted<Weight> && kSortThreads > 512))
+__global__ void __launch_bounds__(kSortThreads, kWeighted<Weight> ? 1 : 2)
     sort_tiles(const __grid_constant__ Source source, const SortedTiles<Weight> sorted,
                const Slab slab) {
   using Scan = cub::BlockScan<uint32_t, kSortThreads, cub::BLOCK_SCAN_WARP_SCANS>;
