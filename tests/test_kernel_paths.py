@@ -10,7 +10,7 @@ from support import LAYOUTS, ONE_OF_EACH_SIZE, check, relaid, values
 import torch_trt_ops as ops
 
 SINGLE_ELEMENTS, RUNS, TRANSPOSED = 2**17, 2**21, 2**19
-PREFETCHING_BYTES, DIAG_STAGE_BYTES = 6_000_000, 2**24
+FOUR_VECTOR_BYTES, PREFETCHING_BYTES, DIAG_STAGE_BYTES = (3_000_000, 32_000_000), 4_400_000, 2**24
 CPU_REPEATS = 32
 SCANNED_BINS, SCANNED_ITEMS, REALIGNED_ROW = 2048, 2**16, 2**15
 each_side = pytest.mark.parametrize("side", [-1, 0, 1])
@@ -19,16 +19,24 @@ each_side = pytest.mark.parametrize("side", [-1, 0, 1])
 @each_side
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32], ids=str)
 def test_map_thresholds(dtype, side, device):
-    x = values((PREFETCHING_BYTES // dtype.itemsize + side,), dtype)
-    expected = check("increment", device, x)
-    assert torch.equal(ops.increment_(x.to(device)), expected)
+    for size in FOUR_VECTOR_BYTES:
+        x = values((size // dtype.itemsize + side,), dtype)
+        expected = check("increment", device, x)
+        assert torch.equal(ops.increment_(x.to(device)), expected)
     for count in (SINGLE_ELEMENTS, RUNS):
         check("increment", device, values((count + side,), dtype), layout=LAYOUTS["offset"])
 
 
+@each_side
+def test_prefetching_threshold(side, device):
+    x, slope = values((PREFETCHING_BYTES // 2 + side,), torch.half), values((1,), torch.half)
+    expected = check("prelu", device, x, slope)
+    assert torch.equal(ops.prelu_(x.to(device), slope.to(device)), expected)
+
+
 @pytest.mark.parametrize("first", [0, 1], ids=["aligned", "misaligned"])
 def test_in_place_on_columns(first, device):
-    whole = values((PREFETCHING_BYTES // 64 + 1, 48), torch.half)
+    whole = values((9001, 48), torch.half)
     written = whole.to(device, copy=True)
     ops.increment_(written[:, first : first + 32])
     whole[:, first : first + 32] += 1

@@ -66,15 +66,18 @@ __global__ void __launch_bounds__(tuning::kMapThreads)
   }
 }
 
+const Dim* densest_of(const Dims& dims) {
+  return std::min_element(dims.begin(), dims.end(), [](const Dim& a, const Dim& b) {
+    return a.stride != 0 && (b.stride == 0 || std::abs(a.stride) < std::abs(b.stride));
+  });
+}
+
 // Returns false, having done nothing, unless tiles save memory traffic and are mostly full.
 template <class Word>
 bool try_transpose(const Traversal<1>& piece, const Dims& dims) {
   const int64_t count = element_count(piece.sizes);
   if (count < tuning::kMinTransposed || dims.size() > Shallow::kMaxRank) return false;
-  const auto denser = [](const Dim& a, const Dim& b) {
-    return a.stride != 0 && (b.stride == 0 || std::abs(a.stride) < std::abs(b.stride));
-  };
-  const Dim* const densest = std::min_element(dims.begin(), dims.end(), denser);
+  const Dim* const densest = densest_of(dims);
   if (std::abs(densest->stride) * int64_t{sizeof(Word)} >= tuning::kSectorBytes) return false;
 
   Transposition plan;
@@ -84,22 +87,21 @@ bool try_transpose(const Traversal<1>& piece, const Dims& dims) {
   for (const Dim* dim = dims.begin(); dim != densest; ++dim) plan.columns *= dim->size;
   plan.tile_rows_log2 = std::min<int>(c10::llvm::Log2_32_Ceil(plan.rows), kMaxTileRowsLog2);
   const Index tile_columns = kTile >> plan.tile_rows_log2;
-  if (2 * plan.columns < tile_columns) return false;
+  plan.row_tiles = at::ceil_div(plan.rows, Index{1} << plan.tile_rows_log2);
+  plan.column_tiles = at::ceil_div(plan.columns, tile_columns);
+  const int64_t tiles = count / plan.rows / plan.columns * plan.row_tiles * plan.column_tiles;
+  if (2 * count < tiles * kTile) return false;
 
   Dims batch_dims(densest + 1, dims.end());
   if (batch_dims.empty()) batch_dims.push_back({1, 0});
   plan.batch_offset = Transposition::Offsets(batch_dims);
   plan.column_offset = Transposition::Offsets(Dims(dims.begin(), densest));
-  plan.row_tiles = at::ceil_div(plan.rows, Index{1} << plan.tile_rows_log2);
-  plan.column_tiles = at::ceil_div(plan.columns, tile_columns);
   plan.by_row_tiles = Divider<Index>(plan.row_tiles);
   plan.by_column_tiles = Divider<Index>(plan.column_tiles);
-  const Index batches = count / plan.rows / plan.columns;
-  launch<transpose<Word>>(
-      current_device(),
-      Launch::alone(batches * plan.row_tiles * plan.column_tiles, tuning::kMapThreads),
-      reinterpret_cast<Word*>(piece.out.data), reinterpret_cast<const Word*>(piece.in[0].data),
-      plan);
+
+  launch<transpose<Word>>(current_device(), Launch::alone(tiles, tuning::kMapThreads),
+                          reinterpret_cast<Word*>(piece.out.data),
+                          reinterpret_cast<const Word*>(piece.in[0].data), plan);
   return true;
 }
 
@@ -112,9 +114,11 @@ void gather(const Traversal<1>& piece) {
   const bool far_apart = std::abs(dims[0].stride) * kBytes >= tuning::kSectorBytes;
   if (far_apart && try_transpose<Word>(piece, dims)) return;
 
-  // Where most of each sector goes unused, one word a thread is quickest.
+  // Where most of each sector goes unused, one word a thread is quickest. Words narrower than a
+  // register are worth packing even if it is another dimension that uses the rest.
   const Span span = span_of(dims);
-  const int64_t run = std::abs(dims[0].stride) == 1 ? dims[0].size : 1;
+  const Dim& along = kBytes < sizeof(uint32_t) ? *densest_of(dims) : dims[0];
+  const int64_t run = std::abs(along.stride) == 1 ? along.size : 1;
   launcher.run(/*sparse=*/run * kBytes < tuning::kSectorBytes &&
                (span.highest - span.lowest) * kBytes >=
                    tuning::kSparseBytesPerWord * element_count(piece.sizes));

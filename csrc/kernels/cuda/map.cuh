@@ -48,7 +48,7 @@ class MapLauncher {
     // Wider elements are read as quickly one by one.
     if constexpr (sizeof(X) < sizeof(uint32_t) && sizeof(X) == sizeof(Out)) {
       if (wide && pattern == Pattern::kRuns && count_ >= tuning::kMinRunsCount) {
-        return run_wide<RunVector<X>, Flat, Runs<X>>(/*lookahead=*/0);
+        return run_wide<RunVector<X>, Flat, Runs<X>>();
       }
     }
     if constexpr (kWide > 1) {
@@ -65,15 +65,24 @@ class MapLauncher {
 
   template <class Space>
   void run_aligned() const {
-    const bool large = count_ * sizeof(X) >= tuning::kMinPrefetchingBytes;
-    run_wide<Loaded<X, kWide>, Space, Array<X, Space>>(
-        large ? tuning::kWideLookaheadBytes / sizeof(X) : 0);
+    using Vector = Loaded<X, kWide>;
+    if constexpr (kInputs == 1 && std::is_same_v<Space, Flat>) {
+      if (tuning::takes_four_vectors(count_ * sizeof(X))) {
+        using Parameters = MapOf<Flat, Array<X, Flat>, Shallow>;
+        return start<map_wide<Vector, kWide, Parameters, 0, 1, 2, 3>, Parameters, kWide, 4>(
+            /*lookahead=*/0, kOthers);
+      }
+    }
+    run_wide<Vector, Space, Array<X, Space>>();
   }
 
   template <class Vector, class OutSpace, class XArray>
-  void run_wide(Index lookahead) const {
+  void run_wide() const {
     using Parameters = MapOf<OutSpace, XArray, Shallow>;
-    start<map_wide<Vector, kWide, Parameters>, Parameters, kWide, 1>(lookahead, kOthers);
+    // A prefetch fetches whole lines, of which a strided view may want only a part.
+    const int64_t bytes =
+        Flat::fits(x_dims()) ? tuning::wide_lookahead_bytes(count_ * sizeof(X)) : 0;
+    start<map_wide<Vector, kWide, Parameters, 0>, Parameters, kWide, 1>(bytes / sizeof(X), kOthers);
   }
 
   template <int V, int Unroll, class OutSpace, class Space>
@@ -87,9 +96,10 @@ class MapLauncher {
 
   Index byte_lookahead() const {
     const Span span = span_of(x_dims());
-    const double sparsity =
-        std::clamp<double>(1.0 * (span.highest - span.lowest) / count_, 1, tuning::kSectorBytes);
-    return tuning::kByteLookaheadBytes / sparsity;
+    const double spanned = span.highest - span.lowest;
+    if (spanned < tuning::kByteLookaheadBytes) return 0;
+    return tuning::kByteLookaheadBytes /
+           std::clamp<double>(spanned / count_, 1, tuning::kSectorBytes);
   }
 
   template <auto Function, class Parameters, int V, int Unroll, size_t... I>

@@ -18,14 +18,15 @@ struct Map {
 
   F formula;
   Index count;
-  Index lookahead;  // how many elements ahead a thread prefetches
+  Index lookahead;  // how many elements ahead a thread prefetches, if at all
+
   OutArray out;
   XArray x;
   cuda::std::tuple<Operands...> others;
 
   // Brings the input of a later block into L2, which keeps DRAM busy without holding registers.
   __device__ void prefetch(Index index) const {
-    if (index < count) prefetch_to_l2(x.address(index));
+    if (lookahead > 0 && index < count) prefetch_to_l2(x.address(index));
   }
 
   // Nothing is unpacked before `read` has started the loads of every other operand.
@@ -63,25 +64,29 @@ struct Map {
   }
 };
 
-// A thread moves one vector of 16 bytes. It starts its load of x, which comes from DRAM, before it
-// reads the other operands, which mostly come from cache.
-template <class Vector, int V, class Map>
+// A thread moves a vector of 16 bytes for each of `Steps`, which count from 0. It starts its loads
+// of x, which come from DRAM, before it reads the other operands, which mostly come from cache.
+template <class Vector, int V, class Map, int... Steps>
 __global__ void __launch_bounds__(kMapThreads) map_wide(const __grid_constant__ Map map) {
   // In place, x is usually fresh from the previous kernel, and its end is still in L2.
   const bool backward = static_cast<void*>(map.out.data) == map.x.data;
   const Index block = backward ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
-  const Index end = map.count / V, begin = block * kMapThreads, mine = begin + threadIdx.x;
+  const Index end = map.count / V, begin = block * Index{sizeof...(Steps)} * kMapThreads;
+  const Index mine = begin + threadIdx.x;
   if (begin >= end) return map.template store_tail<V>();
   if (mine >= end) return;
-  const Index first = mine * V;
+  // Past the end a thread rereads its first vector: behind a branch, a load may be issued late.
+  const bool wanted[] = {mine + Steps * kMapThreads < end...};
+  const Index first[] = {(wanted[Steps] ? mine + Steps * kMapThreads : mine) * V...};
   await_previous_kernel();
-  const Vector xs(map.x, first);
+  const Vector xs[] = {Vector(map.x, first[Steps])...};
   // Two threads share a sector.
-  if (map.lookahead > 0 && mine % 2 == 0) {
-    map.prefetch(backward ? first - map.lookahead : first + map.lookahead);
+  if (mine % 2 == 0) map.prefetch(backward ? first[0] - map.lookahead : first[0] + map.lookahead);
+#pragma unroll
+  for (int step = 0; step < sizeof...(Steps); ++step) {
+    const auto read = [&](const auto& other) { return other.template read<V>(first[step]); };
+    if (wanted[step]) store(map.out.address(first[step]), map.template results<V>(xs[step], read));
   }
-  const auto read = [&](const auto& other) { return other.template read<V>(first); };
-  store(map.out.address(first), map.template results<V>(xs, read));
 }
 
 // A thread reads Unroll x V single elements of each operand and stores them V at a time. V is kept

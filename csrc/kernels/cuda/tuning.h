@@ -5,14 +5,21 @@
 
 namespace trt_ops::gpu::tuning {
 
-// Streaming kernels. One 16-byte vector a thread reaches the memory's limit, and two are no
-// quicker.
+// Streaming kernels. One 16-byte vector a thread reaches the memory's limit.
 inline constexpr int kMapThreads = 256;
-// How far ahead they prefetch when they read vectors, and single bytes. On a smaller input than the
-// minimum, most blocks run at once and a prefetch only delays them.
-inline constexpr int64_t kWideLookaheadBytes = 2'000'000;
+// A lone dense input of middling size is up to 5% quicker with four, which puts most of it in
+// flight at once.
+constexpr bool takes_four_vectors(int64_t bytes) {
+  return 3'000'000 < bytes && bytes <= 32'000'000;
+}
+// How far ahead they prefetch when they read vectors. While a launch has only a few waves of
+// blocks, it is best to skip the 4.3 MB that the running wave reads anyway.
+constexpr int64_t wide_lookahead_bytes(int64_t bytes) {
+  constexpr int64_t kWave = 4'400'000;
+  return bytes <= kWave ? 0 : bytes <= 32'000'000 ? kWave : 2'000'000;
+}
+// And when they read single bytes.
 inline constexpr int64_t kByteLookaheadBytes = 3'000'000;
-inline constexpr size_t kMinPrefetchingBytes = 6'000'000;
 // With this few elements that are not whole vectors, a thread takes just one.
 inline constexpr int64_t kMaxSingleElements = 1 << 17;
 // Stores for each thread that reads single elements: more take too many registers.
