@@ -2,10 +2,9 @@
 
 import pytest
 from torch.testing import assert_close
+from torch.testing._internal.common_methods_invocations import op_db
 
 import torch_trt_ops as ops
-
-op_db = pytest.importorskip("torch.testing._internal.common_methods_invocations").op_db
 
 
 def diag(x, diagonal=0):
