@@ -90,7 +90,8 @@ class Cursor {
       });
     };
     constexpr int64_t kShortRow = 8;
-    if (width < kShortRow && rows > width && std::abs(from.row) <= 2 * kShortRow) {
+    const bool has_vectors = to.element == 1 && from.element == 1 && width >= kVector;
+    if (!has_vectors && width < kShortRow && rows > width && std::abs(from.row) <= 2 * kShortRow) {
       // Column by column, since a loop over a few elements costs more than they do.
       for (int64_t c = 0; c < width; ++c) {
 #pragma GCC unroll 4
@@ -104,7 +105,7 @@ class Cursor {
     // Constant steps let the compiler use vector moves and shuffles.
     if (from.element == 0)
       return each_row([&](T* row, const T* value) { fill(row, *value, width); });
-    if (from.element == 1 && kVector <= width && width < kLongRow) {
+    if (has_vectors && width < kLongRow) {
       return each_row([&](T* row, const T* values) {
         copy_vectors(row, width, [=](int64_t i) { return values + i; });
       });
@@ -112,6 +113,8 @@ class Cursor {
     if (from.element == 1) return copy(1, 1);
     if (from.element == 2) return copy(1, 2);
     if (from.element == -1) return copy(1, -1);
+    if (width > 4 * kShortRow) return copy(1, from.element);
+    // The hardware's prefetcher does not lock on to so short a row.
     each_row([&](T* __restrict out_row, const T* __restrict in_row) {
 #pragma GCC unroll 4
       for (int64_t i = 0; i < width; ++i) {
