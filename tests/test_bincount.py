@@ -158,6 +158,16 @@ def both_modes(request):
         request.getfixturevalue("deterministic")
 
 
+def test_short_rows_with_little_scratch_for_each_thread():
+    x, threads = torch.randint(2000, (4, 3)), torch.get_num_threads()
+    torch.set_num_threads(512)
+    try:
+        sums = ops.bincount(x, torch.ones(4, 3), size=2000, dtype=torch.half, batch_dims=1)
+    finally:
+        torch.set_num_threads(threads)
+    assert_identical(sums, oracles.bincount(x, size=2000, batch_dims=1).half())
+
+
 def test_sparse_sums_do_not_stall(device):
     weights = torch.tensor([2.0**24, *[1] * 8], device=device)
     sums = ops.bincount(torch.full((9,), 7, device=device), weights, size=1000)

@@ -1,9 +1,9 @@
 #include "ops/device.h"
 
 #include <ATen/EmptyTensor.h>
-
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
+
 #include "kernels/cpu/huge_pages.h"
 
 #ifdef TRT_OPS_WITH_CUDA

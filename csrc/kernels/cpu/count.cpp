@@ -126,8 +126,10 @@ class Counter {
  public:
   explicit Counter(const Problem& args) : args_(args), items_(args.items) {
     const int64_t threads = at::get_num_threads();
+    // However many threads share the scratch, a group of short rows must fit one slab.
+    const int64_t affordable =
+        std::max(kMaxGroupedBins, args.scratch_bytes / threads / int64_t{2 * sizeof(Cell)});
     // Cells stay in cache while rereading the ids for each slab is cheaper than missing it.
-    const int64_t affordable = args.scratch_bytes / threads / int64_t{2 * sizeof(Cell)};
     const int64_t useful = std::max(kCachedSlab, 2 * items_.length);
     slab_bins_ = std::min({args.bins, useful, affordable, int64_t{1} << 30});
     slabs_ = at::ceil_div(args.bins, slab_bins_);
