@@ -124,6 +124,18 @@ struct Argument<std::optional<T>> {
 template <>
 struct Argument<at::OptionalIntArrayRef> : Argument<std::optional<at::IntArrayRef>> {};
 
+// torch.ops takes NumPy's numbers for some parameters only, so they become Python's.
+PyObject* call_through_torch_ops(const char* name, PyObject* const* objects, Py_ssize_t count) {
+  const py::object numpy_number = py::module_::import("numpy").attr("generic");
+  py::tuple arguments(count);
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    const auto argument = py::reinterpret_borrow<py::object>(objects[i]);
+    arguments[i] = py::isinstance(argument, numpy_number) ? argument.attr("item")() : argument;
+  }
+  const py::object op = py::module_::import("torch").attr("ops").attr("torch_trt_ops").attr(name);
+  return PyObject_Call(op.ptr(), arguments.ptr(), nullptr);
+}
+
 template <class Op, class Signature = typename Op::Signature>
 struct Binding;
 
@@ -135,9 +147,7 @@ struct Binding<Op, Result(Args...)> {
       PyObject* const* next = objects;
       if (count != sizeof...(Args) || at::impl::torch_function_mode_enabled() ||
           !(arguments.load(*next++) && ...)) {
-        const py::object op =
-            py::module_::import("torch").attr("ops").attr("torch_trt_ops").attr(Op::kName);
-        return PyObject_Vectorcall(op.ptr(), objects, count, nullptr);
+        return call_through_torch_ops(Op::kName, objects, count);
       }
       return THPVariable_Wrap([&]() -> Tensor {
         const py::gil_scoped_release unlocked;

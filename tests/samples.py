@@ -64,9 +64,11 @@ SAMPLES = [
     Sample("fused_prelu-bias", FLOATS, lambda d: (values(IMAGE, d), None, None, values((6,), d))),
     Sample("bincount-size", IDS, lambda d: (ids(d), None, 0, 12)),
     Sample("bincount-weights", IDS, lambda d: (ids(d), values((3, 5, 40)), 0, 12, None, 1)),
+    Sample("bincount-any_weights", [*FLOATS, *IDS], lambda d: (ids(torch.int32), ids(d), 0, 12)),
     Sample("bincount-offsets", IDS, lambda d: (ids(d), None, 0, 12, torch.int32, -1, False, True)),
     Sample("bincount-binary", IDS, lambda d: (ids(d), None, 0, 20, torch.bool, 1, True)),
     Sample("confusion_matrix", IDS, lambda d: (ids(d), ids(torch.int64), 11, 3)),
+    Sample("confusion_matrix-any_prediction", IDS, lambda d: (ids(torch.int32), ids(d), 11)),
     Sample("slice-crop", EVERY_DTYPE, lambda d: (values(IMAGE, d), [1, -8], [6, 100], [2, -1])),
     Sample(
         "slice-steps", EVERY_DTYPE, lambda d: (values(IMAGE, d), [0, 5], [2, -9], None, [1, -2])

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import oracles
@@ -26,7 +27,14 @@ def values(shape, dtype=torch.float32, low=-100, high=100):
         return torch.randn(shape, dtype=torch.complex128).to(dtype)
     if dtype.is_floating_point:
         return torch.randn(shape, dtype=torch.float64).to(dtype)
-    return torch.randint(*((0, 2) if dtype == torch.bool else (low, high)), shape).to(dtype)
+    if dtype == torch.bool:  # any byte but 0 is true
+        return (torch.randint(2, shape) * torch.randint(1, 256, shape)).byte().view(dtype)
+    return torch.randint(low, high, shape).to(dtype)
+
+
+def bytewise(function, x):
+    """Moves a bool tensor as bytes: PyTorch's own copies may turn each true into a 1."""
+    return function(x.view(torch.uint8)).view(x.dtype) if x.dtype == torch.bool else function(x)
 
 
 def relaid(x, order=None, steps=None, padding=0, offset=0):
@@ -53,6 +61,10 @@ LAYOUTS = {
 }
 
 
+def tidy(x):
+    return x.view(torch.uint8) != 0 if x.dtype == torch.bool else x
+
+
 def map_tensors(function, arguments):
     return tree_map_only(torch.Tensor, function, arguments)
 
@@ -63,8 +75,8 @@ def poison_next_allocation(like, device):
 
 
 def assert_identical(actual, expected):
-    """Bit for bit, apart from the payload of a NaN."""
-    actual = actual.cpu()
+    """Bit for bit, apart from the payload of a NaN or a true."""
+    actual, expected = tidy(actual.cpu()), tidy(expected)
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     if actual.dtype in FLOATS:
         assert torch.equal(actual.isnan(), expected.isnan())
@@ -75,8 +87,8 @@ def assert_identical(actual, expected):
 
 def check(name, device, *args, layout=LAYOUTS["contiguous"], **kwargs):
     """Runs an operator on `device` and compares it with its oracle."""
-    args, kwargs = map_tensors(lambda t: layout(t.to(device)), (args, kwargs))
-    cpu_args, cpu_kwargs = map_tensors(lambda t: t.cpu(), (args, kwargs))
+    args, kwargs = map_tensors(partial(bytewise, lambda t: layout(t.to(device))), (args, kwargs))
+    cpu_args, cpu_kwargs = map_tensors(lambda t: tidy(t.cpu()), (args, kwargs))
     expected = getattr(oracles, name)(*cpu_args, **cpu_kwargs)
     poison_next_allocation(expected, device)
     actual = getattr(torch_trt_ops, name)(*args, **kwargs)

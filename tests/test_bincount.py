@@ -3,10 +3,12 @@
 import math
 from math import inf, nan
 
+import numpy as np
 import oracles
 import pytest
 import torch
-from support import FLOATS, IDS, INTEGERS, LAYOUTS, assert_identical, check, values
+from PIL import Image
+from support import FLOATS, IDS, INTEGERS, LAYOUTS, assert_identical, check, tidy, values
 from torch.testing import assert_close
 
 import torch_trt_ops as ops
@@ -269,3 +271,38 @@ def test_large_confusion_matrices(classes, dtypes, device):
     target, prediction = (values((3, 700, 701), dtype, -9, classes + 9) for dtype in dtypes)
     for ignored in (None, 0, -1):
         check("confusion_matrix", device, target, prediction, classes, ignored)
+
+
+@pytest.mark.parametrize("length", [3, 5000, 3_000_001])
+@pytest.mark.parametrize("size", [None, 1, 2, 3, 300])
+def test_any_byte_but_0_is_true(length, size, device):
+    mask = values((length,), torch.bool)
+    check("bincount", device, mask, size=size)
+    check("bincount", device, mask, mask.roll(1), size=size)
+    check("confusion_matrix", device, mask, values((length,), torch.bool), size or 2)
+    counts = torch.zeros(size or 2, dtype=torch.int64, device=device)
+    assert_identical(
+        ops.bincount_add_(counts, mask.to(device)), oracles.bincount(tidy(mask), size=size or 2)
+    )
+
+
+def test_a_mask_from_pillow(device):
+    image = Image.new("1", (3, 1), 1)
+    image.putpixel((0, 0), 0)
+    mask = torch.from_numpy(np.array(image)).to(device)
+    assert ops.confusion_matrix(mask, mask, 2).tolist() == [[1, 0], [0, 2]]
+    assert ops.increment(mask).tolist() == [[1, 2, 2]]
+
+
+@pytest.mark.parametrize("size", [2, 5_000_000])
+def test_sums_are_not_rounded_before_the_running_sum(size, device):
+    ids = torch.tensor([[0, size - 1]] * 2, device=device)
+    weights = torch.tensor([[7e4, -6e4], [2049, -2048]], device=device)
+    sums = ops.bincount(ids, weights, size=size, dtype=torch.half, batch_dims=1, cumulative=True)
+    assert sums[:, -2:].tolist() == [[inf, 10000], [2048, 1]]
+
+
+@pytest.mark.parametrize(("rows", "length", "size"), [(1, 900_000, 9_000_000), (90_000, 3, 70)])
+def test_running_sums_over_several_pieces(rows, length, size, device):
+    ids, weights = torch.randint(-1, size + 1, (rows, length)), values((rows, length))
+    check("bincount", device, ids, weights, size=size, batch_dims=1, cumulative=True)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from layer_cases import each_case
 from samples import SAMPLES, each
-from support import INT64_MAX, INT64_MIN, LAYOUTS, map_tensors, run_python
+from support import INT64_MAX, INT64_MIN, LAYOUTS, map_tensors, run_python, tidy, values
 from torch import nn
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._inductor.utils import run_and_get_code
@@ -76,6 +76,21 @@ def test_inductor_fuses_all_but_the_counting(device):
         "bincount",
         "confusion_matrix",
     }
+
+
+def test_compiled_bools_are_0_or_1(device):
+    def model(m):
+        counts = ops.bincount(m, m, size=2, dtype=torch.float32)
+        return ops.increment(m), ops.increment(m, 0.5), counts, ops.confusion_matrix(m, m, 2)
+
+    class Model(nn.Module):
+        def forward(self, m):
+            return model(m)
+
+    mask = values((100,), torch.bool).to(device)
+    stock = torch.export.export(Model(), (mask,)).run_decompositions(ops.decompositions()).module()
+    for form in (torch.compile(model, fullgraph=True), stock):
+        assert_close(form(mask), model(tidy(mask)))
 
 
 def test_compiled_backward_raises(device):

@@ -3,6 +3,7 @@
 import copy
 import pickle
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -119,8 +120,22 @@ def test_confusion_matrix_accumulates_until_reset(device):
     layer = ops.ConfusionMatrix(2).to(device)
     labels = torch.tensor([0, 1, 1, INT64_MAX], device=device)
     for module in (copy.deepcopy(layer), torch.jit.script(layer)):
-        module(labels, labels)
+        first = module(labels, labels)
         module(labels, 1 - labels)
         assert module.state_dict()["matrix"].tolist() == [[1, 1], [2, 2]]
         module.reset()
         assert not module.matrix.any()
+        assert first.tolist() == [[1, 0], [0, 2]]
+
+
+def test_layers_take_numpy_numbers():
+    one, x = np.int64(1), torch.arange(3)
+    model = nn.Sequential(
+        ops.Increment(one),
+        ops.Slice(np.array([1]), [np.int32(3)]),
+        ops.Diag(one),
+        ops.Bincount(np.uint8(4), cumulative=np.True_),
+    )
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
+    for form in (model, torch.jit.script(model), compiled):
+        assert form(x).tolist() == [7, 7, 8, 9]

@@ -5,8 +5,8 @@ from math import inf
 
 import pytest
 import torch
-from layer_cases import CASES, each_case
-from support import INT64_MAX, INT64_MIN
+from layer_cases import CASES, Case
+from support import INT64_MAX, INT64_MIN, tidy
 from torch import nn
 from torch.testing import assert_close
 
@@ -14,6 +14,19 @@ import torch_trt_ops as ops
 
 onnxruntime = pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+
+
+class Confusion(nn.Module):
+    def forward(self, target, prediction):
+        return ops.confusion_matrix(target, prediction, 5, 2)
+
+
+(RUNNING,) = (case for case in CASES if case.label == "confusion_matrix")
+each_stateless_case = pytest.mark.parametrize(
+    "case",
+    [Case(c.label, Confusion, c.build, c.stock) if c is RUNNING else c for c in CASES],
+    ids=lambda case: case.label,
+)
 
 
 def export(layer, inputs, dynamic_shapes=None):
@@ -34,7 +47,7 @@ def export_case(case, layer):
     return export(layer, case.inputs(5, "cpu"), case.dynamic_shapes())
 
 
-@each_case
+@each_stateless_case
 def test_onnxruntime_matches_at_other_sizes(case):
     layer = case.layer()
     model = export_case(case, layer)
@@ -82,7 +95,31 @@ def test_bincount_on_both_sides_of_the_comparing_form(size):
     assert_close(run(export(layer, (x[:50],), [{0: torch.export.Dim.DYNAMIC}]), x), layer(x))
 
 
-@each_case
+def test_a_negative_id_without_size_fails_at_run_time():
+    model = export(ops.Bincount(None), (torch.tensor([0, 1, 2]),))
+    with pytest.raises(Exception, match="out of data bounds"):
+        run(model, torch.tensor([0, -1, 2]))
+
+
+def test_running_counts_are_refused():
+    layer, inputs = RUNNING.layer().eval(), RUNNING.inputs(5, "cpu")
+    for model in (layer, torch.export.export(layer, inputs)):
+        with pytest.raises(Exception, match="ConfusionMatrix keeps counts from call to call"):
+            torch.onnx.export(model, inputs, verbose=False)
+
+
+@pytest.mark.parametrize("inc", [False, True, 2, 0.5])
+def test_increment_of_bools(inc):
+    x = torch.tensor([0, 255, 1], dtype=torch.uint8).view(torch.bool)
+    assert_close(run(export(ops.Increment(inc), (x,)), x).double(), (tidy(x) + inc).double())
+
+
+def test_bools_count_as_0_and_1():
+    x = torch.tensor([0, 255, 1], dtype=torch.uint8).view(torch.bool)
+    assert run(export(ops.Bincount(2), (x, x)), x, x).tolist() == [0, 2]
+
+
+@each_stateless_case
 def test_tensorrt_builds_an_engine(case):
     trt = pytest.importorskip("tensorrt_rtx")
     logger = trt.Logger(trt.Logger.ERROR)

@@ -4,6 +4,7 @@ import itertools
 import os
 from math import inf, nan
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -141,3 +142,11 @@ def test_cpu_without_avx2():
     ]
     environment = {**os.environ, "ATEN_CPU_CAPABILITY": "default"}
     assert "passed" in run_python("-m", "pytest", "-m", "not cuda", *tests, env=environment)
+
+
+@pytest.mark.parametrize("inc", [np.int64(2), np.uint8(2), np.float32(0.5), np.True_], ids=repr)
+def test_increment_by_a_numpy_number(inc, device):
+    x = torch.arange(3, device=device)
+    compiled = torch.compile(ops.increment, backend="aot_eager")
+    for result in (ops.increment(x, inc), compiled(x, inc)):
+        assert_identical(result, x.cpu() + inc.item())

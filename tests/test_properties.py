@@ -62,7 +62,12 @@ def any_layout(data):
     return layout
 
 
-@seeded(st.data(), shapes(), st.sampled_from(NUMBERS), st.integers(-999, 999) | st.floats(width=32))
+@seeded(
+    st.data(),
+    shapes(),
+    st.sampled_from(NUMBERS),
+    st.booleans() | st.integers(-999, 999) | st.floats(width=32),
+)
 def test_increment(device, data, shape, dtype, inc):
     inc = 0.5 if dtype.is_complex and not abs(inc) < 1e4 else inc  # torch multiplies by 1 + 0j
     check("increment", device, values(shape, dtype), inc, layout=any_layout(data))
@@ -116,7 +121,8 @@ def test_bincount(device, data, shape, dtype, size):
     options = {"size": size, "batch_dims": batch_dims, "cumulative": data.draw(st.booleans())}
     layout = any_layout(data)
     check("bincount", device, x, binary=data.draw(st.booleans()), layout=layout, **options)
-    check("bincount", device, x, values(shape, torch.float64), layout=layout, **options)
+    weights = values(shape, data.draw(st.sampled_from([torch.float64, torch.float32, torch.bool])))
+    check("bincount", device, x, weights, layout=layout, **options)
 
 
 @seeded(st.data(), shapes(0, 4), st.sampled_from(IDS), st.sampled_from(IDS), st.integers(0, 300))

@@ -5,7 +5,7 @@ import pkgutil
 # In a checkout's root Python finds this source folder first, while the binaries are installed.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-from . import _compilers
+from . import _batching, _compilers
 from ._decompositions import decompositions
 from ._loader import library_path
 from ._rewrite import optimize
@@ -25,6 +25,7 @@ from .functional import (
 )
 from .layers import Bincount, ConfusionMatrix, Diag, DiagPart, FusedPReLU, Increment, PReLU, Slice
 
+_batching.register()
 _compilers.register()
 
 __all__ = [

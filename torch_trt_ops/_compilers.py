@@ -29,16 +29,29 @@ def _as_stock_operators(
     """Every compiler and exporter functionalises a graph, and so comes through here.
 
     ONNX takes only stock operators, and an exported program keeps ours. Inductor fuses stock ones
-    into their neighbours, which no kernel on its own can beat, but it counts slowly.
+    into their neighbours, which no kernel on its own can beat, but it counts slowly, and on the
+    CPU it takes only the lowest bit of a bool.
     """
-    if not torch.onnx.is_in_onnx_export():
+    if torch.onnx.is_in_onnx_export():
+        _refuse_running_counts()
+    else:
         counts = func in (_ops.bincount.default, _ops.confusion_matrix.default)
         names_dtype = counts and any(isinstance(arg, torch.dtype) for arg in args)
-        if _is_exporting() or (counts and not names_dtype):
+        reads_bools = func is _ops.increment.default and args[0].dtype == torch.bool
+        if _is_exporting() or reads_bools or (counts and not names_dtype):
             return mode.__torch_dispatch__(func, types, args, kwargs)
         decomposition = _count_then_cast if counts else decomposition
     with mode:
         return decomposition(*args, **kwargs)
+
+
+def _refuse_running_counts() -> None:
+    layers = torch.fx.traceback.get_current_meta().get("nn_module_stack", {}).values()
+    if any(kind == "torch_trt_ops.layers.ConfusionMatrix" for _, kind in layers):
+        raise RuntimeError(
+            "ConfusionMatrix keeps counts from call to call, which an ONNX graph cannot; export "
+            "the function confusion_matrix, and add up its results"
+        )
 
 
 def _count_then_cast(

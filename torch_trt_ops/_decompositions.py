@@ -23,6 +23,11 @@ def _widened(x: Tensor) -> Tensor:
     return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
 
 
+def _tidy(x: Tensor) -> Tensor:
+    """Runtimes cast a bool's byte as it is, and Pillow's true is 255."""
+    return x.to(torch.uint8) != 0 if x.dtype == torch.bool else x
+
+
 def _along(vector: Tensor, x: Tensor, dim: int) -> Tensor:
     return vector.reshape(-1, *[1] * (x.dim() - 1 - dim % x.dim()))
 
@@ -32,6 +37,9 @@ def _fresh(x: Tensor) -> Tensor:
 
 
 def increment(x: Tensor, inc: Any = 1) -> Tensor:
+    x = _tidy(x)
+    if x.dtype == torch.bool and isinstance(inc, bool):
+        return x.int() + int(inc) != 0  # ONNX cannot add bools
     if _widened(x) is x or isinstance(inc, complex):
         return x + inc
     return (x.float() + inc).to(x.dtype)
@@ -64,8 +72,13 @@ def fused_prelu(
     return x.clone() if y is x else y.to(x.dtype)
 
 
+def _scattered(ids: Tensor, weights: Tensor | None, size: int) -> Tensor:
+    terms = torch.ones_like(ids) if weights is None else weights
+    return terms.new_zeros(*ids.shape[:-1], size).scatter_add(-1, ids, terms)
+
+
 def _totals(ids: Tensor, weights: Tensor | None, size: int) -> Tensor:
-    """Of int64 `[..., length]` ids, in int64 or float64."""
+    """Of int64 `[..., length]` ids, in int64 or float64. Ids outside the bins are left out."""
     if torch.onnx.is_in_onnx_export() and isinstance(size, int) and 0 < size <= MAX_COMPARED_BINS:
         groups = []
         for bins in torch.arange(size, device=ids.device).split(BINS_AT_A_TIME):
@@ -73,11 +86,8 @@ def _totals(ids: Tensor, weights: Tensor | None, size: int) -> Tensor:
             terms = hits.long() if weights is None else weights.unsqueeze(-2).where(hits, 0)
             groups.append(terms.sum(-1))
         return torch.cat(groups, -1)
-    terms = torch.ones_like(ids) if weights is None else weights
     spare = ids.where((ids >= 0) & (ids < size), size)
-    return (
-        terms.new_zeros(*ids.shape[:-1], size + 1).scatter_add(-1, spare, terms).narrow(-1, 0, size)
-    )
+    return _scattered(spare, weights, size + 1).narrow(-1, 0, size)
 
 
 def bincount(
@@ -91,13 +101,16 @@ def bincount(
     cumulative: bool = False,
 ) -> Tensor:
     shape = (*x.shape[:batch_dims], math.prod(x.shape[batch_dims:]))
-    ids = x.long().reshape(shape)
+    ids = _tidy(x).long().reshape(shape)
+    terms = None if weights is None else _tidy(weights).double().reshape(shape)
     if size is None:
         torch._assert_async((ids >= 0).all(), "bincount: x holds a negative id")
         needed: Any = torch.cat([ids.flatten() + 1, ids.new_full([1], minlength)]).max().item()
         torch._check(needed >= 0)
-        size = needed
-    totals = _totals(ids, None if weights is None else weights.double().reshape(shape), size)
+        # ONNX drops the assertion and counts a negative index from the end, but refuses a far one.
+        totals = _scattered(ids.where(ids >= 0, -FAR), terms, needed)
+    else:
+        totals = _totals(ids, terms, size)
     totals = (totals != 0).long() if binary else totals
     totals = totals.cumsum(-1) if cumulative else totals
     default = (
@@ -106,13 +119,20 @@ def bincount(
     return _fresh(totals.to(dtype or default))
 
 
+def confusion_cells(
+    target: Tensor, prediction: Tensor, num_classes: int, ignore_index: int | None = None
+) -> Tensor:
+    """Each position's index in the flattened matrix, or -1 if it is left out."""
+    rows, columns = _tidy(target).long(), _tidy(prediction).long()
+    kept = (rows >= 0) & (rows < num_classes) & (columns >= 0) & (columns < num_classes)
+    kept = kept if ignore_index is None else kept & (rows != ignore_index)
+    return (rows * num_classes + columns).where(kept, -1)
+
+
 def confusion_matrix(
     target: Tensor, prediction: Tensor, num_classes: int, ignore_index: int | None = None
 ) -> Tensor:
-    rows, columns = target.long(), prediction.long()
-    kept = (rows >= 0) & (rows < num_classes) & (columns >= 0) & (columns < num_classes)
-    kept = kept if ignore_index is None else kept & (rows != ignore_index)
-    cells = (rows * num_classes + columns).where(kept, -1)
+    cells = confusion_cells(target, prediction, num_classes, ignore_index)
     return bincount(cells, size=num_classes * num_classes).view(num_classes, num_classes)
 
 

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
-from torch.distributed.tensor import Partial, Placement, Replicate, Shard
+from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.distributed.tensor._dtensor_spec import DTensorSpec
+from torch.distributed.tensor._op_schema import RuntimeSchemaInfo
 from torch.distributed.tensor.experimental import register_sharding
 
 # The result's placement, then one for each tensor parameter, whether or not it is given.
@@ -29,7 +30,11 @@ def _rule_for(*names: str) -> Callable[[Rule], Rule]:
             ]
 
         for name in names:
-            register_sharding(getattr(torch.ops.torch_trt_ops, name).default)(strategies)
+            operator = getattr(torch.ops.torch_trt_ops, name).default
+            register_sharding(operator)(strategies)
+            # By default, plans are cached without regard to the arguments before the first int.
+            keys = DTensor._op_dispatcher.sharding_propagator.op_to_schema_info
+            keys[operator] = RuntimeSchemaInfo(static_argnum=0, needs_pytree=True)
         return rule
 
     return register

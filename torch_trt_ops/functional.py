@@ -4,6 +4,7 @@ TorchScript and Dynamo read these bodies, and take the `torch.ops` branch. Eager
 cheaper pybind11 entry to the same operators. All arguments are checked in C++.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
@@ -14,17 +15,25 @@ from ._loader import bindings
 _ops = torch.ops.torch_trt_ops
 
 
+def _number(value: int | float | complex) -> int | float | complex:
+    """Dynamo would hand the operator one of NumPy's numbers as a tensor."""
+    if not is_scripting():  # noqa: SIM102  (TorchScript skips only a block under this test alone)
+        if isinstance(value, np.generic | np.ndarray):
+            return value.item()
+    return value
+
+
 def increment(x: Tensor, inc: int | float | complex = 1) -> Tensor:
     """Return `x + inc`, with PyTorch's type promotion, in the memory format of `x`."""
     if is_scripting() or is_dynamo_compiling():
-        return _ops.increment(x, inc)
+        return _ops.increment(x, _number(inc))
     return bindings.increment(x, inc)
 
 
 def increment_(x: Tensor, inc: int | float | complex = 1) -> Tensor:
     """Add `inc` to `x` in place and return `x`. The sum must keep the dtype of `x`."""
     if is_scripting() or is_dynamo_compiling():
-        return _ops.increment_(x, inc)
+        return _ops.increment_(x, _number(inc))
     return bindings.increment_(x, inc)
 
 

@@ -1,7 +1,9 @@
 """The operators as layers. Each stores the arguments of its function in `functional`."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -19,6 +21,13 @@ from .functional import (
 )
 
 
+def _plain(value: Any) -> Any:
+    """NumPy's numbers as Python's, which TorchScript and the exporters need."""
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def _describe(layer: nn.Module, *names: str) -> str:
     return ", ".join(f"{name}={getattr(layer, name)}" for name in names)
 
@@ -28,7 +37,7 @@ class Increment(nn.Module):
 
     def __init__(self, inc: int | float | complex = 1) -> None:
         super().__init__()
-        self.inc = inc
+        self.inc = _plain(inc)
 
     def forward(self, x: Tensor) -> Tensor:
         return increment(x, self.inc)
@@ -57,7 +66,7 @@ class PReLU(nn.PReLU):
         shape = tuple(num_parameters) if isinstance(num_parameters, Sequence) else None
         super().__init__(num_parameters if shape is None else shape, init, device, dtype)  # type: ignore[arg-type]
         self.mode = None if shape is None else "element"
-        self.dim = dim
+        self.dim = _plain(dim)
 
     def forward(self, input: Tensor) -> Tensor:
         return prelu(input, self.weight, self.mode, self.dim)
@@ -88,7 +97,7 @@ class FusedPReLU(nn.Module):
         super().__init__()
         for name, tensor in {"weight": weight, "scale": scale, "bias": bias}.items():
             self.register_buffer(name, None if tensor is None else tensor.detach().clone())
-        self.dim = dim
+        self.dim = _plain(dim)
         self.inplace = inplace
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
@@ -116,12 +125,12 @@ class Bincount(nn.Module):
         minlength: int = 0,
     ) -> None:
         super().__init__()
-        self.size = size
+        self.size = _plain(size)
         self.dtype = dtype
-        self.batch_dims = batch_dims
-        self.binary = binary
-        self.cumulative = cumulative
-        self.minlength = minlength
+        self.batch_dims = _plain(batch_dims)
+        self.binary = _plain(binary)
+        self.cumulative = _plain(cumulative)
+        self.minlength = _plain(minlength)
 
     def forward(self, x: Tensor, weights: Tensor | None = None) -> Tensor:
         return bincount(
@@ -140,21 +149,20 @@ class Bincount(nn.Module):
 
 
 class ConfusionMatrix(nn.Module):
-    """Adds each call's `confusion_matrix` to the buffer `matrix`, and returns that buffer."""
+    """Adds each call's `confusion_matrix` to the buffer `matrix`, and returns a copy of the sum."""
 
     matrix: Tensor
     ignore_index: int | None
 
     def __init__(self, num_classes: int, ignore_index: int | None = None) -> None:
         super().__init__()
-        self.num_classes = num_classes
-        self.ignore_index = ignore_index
+        self.num_classes = _plain(num_classes)
+        self.ignore_index = _plain(ignore_index)
         self.register_buffer("matrix", torch.zeros(num_classes, num_classes, dtype=torch.int64))
 
     def forward(self, target: Tensor, prediction: Tensor) -> Tensor:
-        return self.matrix.add_(
-            confusion_matrix(target, prediction, self.num_classes, self.ignore_index)
-        )
+        counts = confusion_matrix(target, prediction, self.num_classes, self.ignore_index)
+        return self.matrix.add_(counts).clone()
 
     @torch.jit.export
     def reset(self) -> None:
@@ -163,6 +171,18 @@ class ConfusionMatrix(nn.Module):
 
     def extra_repr(self) -> str:
         return _describe(self, "num_classes", "ignore_index")
+
+
+def _keep_counts_out_of_ddp(parent: nn.Module, _: str, model: nn.Module | None) -> None:
+    """DDP overwrites every rank's buffers with rank 0's, and asks only the root for exceptions."""
+    if isinstance(parent, nn.parallel.DistributedDataParallel) and model is not None:
+        for path, layer in model.named_modules():
+            scripted = getattr(layer, "original_name", None) == ConfusionMatrix.__name__
+            if scripted or isinstance(layer, ConfusionMatrix):
+                parent.parameters_to_ignore.add(f"{path}.matrix".lstrip("."))
+
+
+nn.modules.module.register_module_module_registration_hook(_keep_counts_out_of_ddp)
 
 
 class Slice(nn.Module):
@@ -181,10 +201,10 @@ class Slice(nn.Module):
         steps: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
-        self.starts = list(starts)
-        self.ends = list(ends)
-        self.axes = None if axes is None else list(axes)
-        self.steps = None if steps is None else list(steps)
+        self.starts = _plain(list(starts))
+        self.ends = _plain(list(ends))
+        self.axes = None if axes is None else _plain(list(axes))
+        self.steps = None if steps is None else _plain(list(steps))
 
     def forward(self, x: Tensor) -> Tensor:
         return slice(x, self.starts, self.ends, self.axes, self.steps)
@@ -196,8 +216,8 @@ class Slice(nn.Module):
 class _Diagonal(nn.Module):
     def __init__(self, offset: int = 0, batch_dims: int = 0) -> None:
         super().__init__()
-        self.offset = offset
-        self.batch_dims = batch_dims
+        self.offset = _plain(offset)
+        self.batch_dims = _plain(batch_dims)
 
     def extra_repr(self) -> str:
         return _describe(self, "offset", "batch_dims")

@@ -17,6 +17,7 @@ template <class Visitor>
 C10_HOST_DEVICE void visit_id_type(c10::ScalarType dtype, Visitor visit) {
   switch (dtype) {
     case c10::ScalarType::Bool:
+      return visit(Type<Flag>{});
     case c10::ScalarType::Byte:
       return visit(Type<uint8_t>{});
     case c10::ScalarType::Char:
@@ -54,6 +55,7 @@ C10_HOST_DEVICE void visit_weight_type(c10::ScalarType dtype, Visitor visit) {
 
 // How many ids a dtype can name.
 inline uint64_t id_range(c10::ScalarType dtype) {
+  if (dtype == c10::kBool) return 2;
   const int bits = 8 * c10::elementSize(dtype);
   return uint64_t{1} << (bits == 64 || c10::isSignedType(dtype) ? bits - 1 : bits);
 }
@@ -66,6 +68,13 @@ struct Items {
   Column ids, predictions, weights;
   int64_t rows = 1, length = 0;
   uint64_t classes = 0, ignored = kNoBin;
+
+  void skip_rows(int64_t count) {
+    for (Column* column : {&ids, &predictions, &weights}) {
+      if (column->data == nullptr) continue;
+      column->data += count * column->row_stride * c10::elementSize(column->dtype);
+    }
+  }
 
   C10_HOST_DEVICE uint64_t pair_bin(uint64_t target, uint64_t prediction) const {
     const bool counted = target < classes && prediction < classes && target != ignored;
@@ -120,6 +129,7 @@ struct CountArgs {
   bool cumulative;  // only where gpu::counts_cumulatively allows it
   bool deterministic;
   int64_t scratch_bytes;  // the most that a kernel may allocate
+  int64_t first_bin;      // the id that the result's first bin stands for
 
   // Integer counts and float64 sums can grow in the result itself.
   bool totals_fit_result() const {

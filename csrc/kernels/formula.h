@@ -15,6 +15,12 @@ template <class T>
 using Math =
     std::conditional_t<std::is_same_v<T, c10::Half> || std::is_same_v<T, c10::BFloat16>, float, T>;
 
+// A stored bool. Any byte but 0 is true: Pillow's 1-bit images hold 255.
+struct Flag {
+  uint8_t byte;
+  C10_HOST_DEVICE operator uint8_t() const { return byte != 0; }
+};
+
 // A formula derives from this to name the types it stores and loads, and is callable as
 // Math<Out>(Math<In>...).
 template <class Out, class... In>

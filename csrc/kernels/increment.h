@@ -25,7 +25,7 @@ struct Add : Formula<Out, In> {
   C10_HOST_DEVICE Math<Out> operator()(Math<In> x) const { return static_cast<Math<Out>>(x) + inc; }
 };
 
-struct AddBool : Formula<uint8_t, uint8_t> {
+struct AddBool : Formula<uint8_t, Flag> {
   bool inc;
   C10_HOST_DEVICE uint8_t operator()(uint8_t x) const { return x | inc; }
 };
@@ -55,7 +55,7 @@ void visit_formula(const IncrementArgs& args, Visitor visit) {
   const Number& inc = args.inc;
   const c10::ScalarType in = args.in_dtype, out = args.out_dtype;
   if (out == c10::kBool) return visit(AddBool{{}, inc.bits != 0});
-  if (in == c10::kBool && out == c10::kLong) return visit(Add<uint64_t, uint8_t>{{}, inc.bits});
+  if (in == c10::kBool && out == c10::kLong) return visit(Add<uint64_t, Flag>{{}, inc.bits});
   if (c10::isIntegralType(out, /*includeBool=*/false)) {
     return visit_unsigned(c10::elementSize(out), [&](auto tag) {
       using T = TRT_OPS_TYPE_OF(tag);
@@ -64,7 +64,8 @@ void visit_formula(const IncrementArgs& args, Visitor visit) {
   }
   if (in != out) {
     const float real = inc.real;
-    if (in == c10::kBool || in == c10::kByte) return visit(Add<float, uint8_t>{{}, real});
+    if (in == c10::kBool) return visit(Add<float, Flag>{{}, real});
+    if (in == c10::kByte) return visit(Add<float, uint8_t>{{}, real});
     return visit_unsigned(c10::elementSize(in), [&](auto tag) {
       visit(Add<float, std::make_signed_t<TRT_OPS_TYPE_OF(tag)>>{{}, real});
     });

@@ -1,7 +1,6 @@
 #include "ops/counting.h"
 
 #include <ATen/Context.h>
-#include <ATen/ceil_div.h>
 
 #include "ops/mapping.h"
 
@@ -12,23 +11,6 @@ using at::Tensor;
 
 // Scratch is at most the inputs, the result and 16 MB. Some is kept back for allocators' rounding.
 constexpr int64_t kFreeScratchBytes = 12 << 20;
-
-// Running sums of weights, in float64 so that they do not stall, a piece at a time if there are
-// many.
-void scan_sums(const Tensor& out) {
-  if (out.scalar_type() == at::kDouble) return void(out.cumsum_(-1));
-  const int64_t bins = out.size(-1);
-  const bool small = out.numel() * int64_t{sizeof(double)} <= kFreeScratchBytes;
-  const int64_t width = small ? bins : at::ceil_div<int64_t>(bins, 8);
-  Tensor carry;
-  for (int64_t first = 0; first < bins; first += width) {
-    const Tensor piece = out.slice(-1, first, first + width);
-    const Tensor sums = piece.to(at::kDouble).cumsum_(-1);
-    if (carry.defined()) sums.add_(carry);
-    piece.copy_(sums);
-    if (first + width < bins) carry = sums.slice(-1, width - 1).clone();
-  }
-}
 
 }  // namespace
 
@@ -76,6 +58,7 @@ int64_t Counting::bins_needed() const {
     args.items.length *= std::exchange(args.items.rows, 1);
   }
   const uint64_t largest = run_kernel(ids_.device(), args), range = id_range(ids_.scalar_type());
+  if (ids_.scalar_type() == at::kBool) return largest == 0 ? 1 : 2;
   TORCH_CHECK(largest < range || !ids_.is_signed(), "bincount: x holds the id ",
               static_cast<int64_t>(largest - 2 * range),
               "; expected no negative id, or a size so that it is left out");
@@ -103,10 +86,7 @@ void Counting::write(const Tensor& out, bool binary, bool cumulative) const {
 }
 
 void Counting::count_then_scan(const Tensor& out, bool binary) const {
-  if (second_.defined()) {
-    write(out, binary, /*cumulative=*/false);
-    return scan_sums(out);
-  }
+  if (second_.defined()) return sum_then_scan(out);
   // Floating counts stay integers until the end, where they can in the result's own memory.
   const at::ScalarType dtype = out.element_size() == 4 ? at::kInt : at::kLong;
   const bool fits = dtype == at::kLong || items_.length <= INT32_MAX;
@@ -114,6 +94,29 @@ void Counting::count_then_scan(const Tensor& out, bool binary) const {
   write(exact, binary, /*cumulative=*/false);
   exact.cumsum_(-1);
   if (out.is_floating_point()) out.copy_(exact);
+}
+
+// Nothing is rounded before the running sum. To keep the float64 sums within the scratch budget,
+// the bins are taken a piece at a time.
+void Counting::sum_then_scan(const Tensor& out) const {
+  if (out.scalar_type() == at::kDouble) {
+    run_kernel(out.device(), arguments(out));
+    return void(out.cumsum_(-1));
+  }
+  const int64_t half_budget = arguments(out).scratch_bytes / 2, bins = out.size(-1);
+  const int64_t width = std::max<int64_t>(half_budget / sizeof(double) / items_.rows, 1);
+  Tensor carry;
+  for (int64_t first = 0; first < bins; first += width) {
+    const Tensor piece = out.slice(-1, first, first + width);
+    const Tensor sums = allocate(out, piece.sym_sizes(), at::kDouble);
+    CountArgs args = arguments(sums);
+    args.first_bin = first;
+    args.scratch_bytes = half_budget;
+    run_kernel(out.device(), args);
+    if (carry.defined()) sums.select(-1, 0).add_(carry);
+    piece.copy_(sums.cumsum_(-1));
+    if (first + width < bins) carry = sums.select(-1, -1).clone();
+  }
 }
 
 void Counting::add_to(const Tensor& out) const {

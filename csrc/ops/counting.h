@@ -23,6 +23,7 @@ class Counting {
   Column column(at::Tensor& tensor, const Extents& order, int64_t batch_rank);
   CountArgs arguments(const at::Tensor& out) const;
   void count_then_scan(const at::Tensor& out, bool binary) const;
+  void sum_then_scan(const at::Tensor& out) const;
 
   at::Tensor ids_, second_;
   Items items_;

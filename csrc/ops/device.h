@@ -31,8 +31,10 @@ inline char* mutable_bytes_of(const at::Tensor& tensor) {
 #ifdef TRT_OPS_WITH_CUDA
 // Makes a GPU current. Even with nothing to change, a CUDAGuard asks the driver about its context.
 inline c10::cuda::OptionalCUDAGuard on_gpu(c10::Device device) {
-  const bool current = device.index() == c10::cuda::current_device();
-  return c10::cuda::OptionalCUDAGuard(current ? std::nullopt : std::optional(device));
+  if (device.index() != c10::cuda::current_device()) return c10::cuda::OptionalCUDAGuard(device);
+  // PyTorch puts off a switch to a GPU that has no context yet, and already calls that one current.
+  c10::cuda::SetTargetDevice();
+  return c10::cuda::OptionalCUDAGuard();
 }
 #endif
 

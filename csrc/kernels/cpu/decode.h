@@ -46,9 +46,8 @@ struct Problem : CountArgs {
     for (int64_t row = 0; row < group; ++row) {
       std::fill_n(&first_bins[row * items.length], items.length, row * bins);
     }
+    items.skip_rows(first_row);
     for (Column* column : {&items.ids, &items.predictions, &items.weights}) {
-      if (column->data == nullptr) continue;
-      column->data += first_row * column->row_stride * c10::elementSize(column->dtype);
       column->row_stride *= group;
     }
     out.data += first_row * bins * c10::elementSize(out.dtype);
@@ -94,10 +93,10 @@ void for_each_block(const Problem& problem, int64_t row, int64_t begin, int64_t 
   alignas(64) uint32_t keys[kBlock];
   alignas(64) double weights[kBlock];
   const uint32_t short_bins = problem.short_row_bins;
+  const Slab ids{problem.first_bin + slab.first, short_bins > 0 ? short_bins : slab.bins};
   for (; begin < end; begin += kBlock) {
     const int64_t count = std::min(kBlock, end - begin);
-    decode(problem.items, row, begin, count, short_bins > 0 ? Slab{0, short_bins} : slab, keys,
-           weights);
+    decode(problem.items, row, begin, count, ids, keys, weights);
     if (short_bins > 0) {
       for (int64_t i = 0; i < count; ++i) {
         const uint32_t key = keys[i] + problem.first_bins[i];

@@ -67,7 +67,7 @@ Workload workload_of(const CountArgs& args) {
   w.scratch_bytes = args.scratch_bytes;
   w.item_bytes = bytes(items.ids) + bytes(items.predictions) + bytes(items.weights);
   w.out_bytes = c10::elementSize(args.out.dtype);
-  w.tile_items = is_packed(items, args.bins) && !w.weighted
+  w.tile_items = is_packed(items, args.first_bin + args.bins) && !w.weighted
                      ? kAdjacentLoads * kVectorBytes / w.item_bytes
                      : kLoadBatch;
   w.sorted_bytes = sizeof(uint16_t);
@@ -102,18 +102,17 @@ class Counter {
 
  private:
   Window window(int64_t row, int64_t rows, int64_t bin, int64_t bins) const {
-    Window window{args_.items, static_cast<uint64_t>(bin),
+    Window window{args_.items, static_cast<uint64_t>(args_.first_bin + bin),
                   static_cast<uint32_t>(std::min(bins, args_.bins - bin)), args_.out,
                   args_.cumulative};
     Items& items = window.items;
     items.rows = std::min(rows, items.rows - row);
-    for (Column* column : {&items.ids, &items.predictions, &items.weights}) {
-      if (column->data == nullptr) continue;
-      column->data += row * column->row_stride * c10::elementSize(column->dtype);
-    }
+    items.skip_rows(row);
     window.out.data += (row * args_.bins + bin) * workload_.out_bytes;
     return window;
   }
+
+  int64_t end_bin() const { return args_.first_bin + args_.bins; }
 
   bool has_totals() const { return plan_.strategy != Strategy::kDirect; }
 
@@ -133,7 +132,7 @@ class Counter {
   template <class Accumulator>
   void count_with(const Window& window, const Accumulator& accumulator) const {
     if (plan_.strategy == Strategy::kSorted) {
-      return count_sorted(device_, window, args_.bins, accumulator);
+      return count_sorted(device_, window, end_bin(), accumulator);
     }
     const bool zeroes = has_totals() && !(workload_.totals_are_out && window.out.accumulate);
     if (zeroes) zero(accumulator.totals, total_bytes(window));
@@ -148,7 +147,7 @@ class Counter {
     double* const sums = reinterpret_cast<double*>(scratch.get());
     const HashedSum table{{sums}, reinterpret_cast<uint32_t*>(sums + slots), slots_log2};
     zero(sums, slots * kHashSlotBytes);
-    visit_source<true>(window.items, args_.bins, [&](const auto& source) {
+    visit_source<true>(window.items, end_bin(), [&](const auto& source) {
       launch_cached(device_, plan_, window, source, table, /*follows_zeroing=*/true);
     });
     if (!window.out.accumulate) {
@@ -185,7 +184,7 @@ class Counter {
   template <class Accumulator>
   void accumulate(const Window& window, const Accumulator& accumulator,
                   bool follows_zeroing) const {
-    visit_source<Accumulator::kWeighted>(window.items, args_.bins, [&](const auto& source) {
+    visit_source<Accumulator::kWeighted>(window.items, end_bin(), [&](const auto& source) {
       if (plan_.strategy == Strategy::kCached) {
         return launch_cached(device_, plan_, window, source, accumulator, follows_zeroing);
       }

@@ -27,7 +27,7 @@ inline constexpr int kLoadBatch = 8;
 
 // The usual case, read 16 bytes at a time: adjacent ids, with adjacent float32 weights or none.
 // `Id` is unsigned, and there are no more bins than `id_range`, so a negative id is too large for
-// them.
+// them. Bools come as bytes, and their two bins share a slab.
 template <class Id, bool Weighted>
 class PackedItems {
   static constexpr int kWidth = Weighted ? kVectorBytes / sizeof(float) : kVectorBytes / sizeof(Id);
@@ -41,6 +41,7 @@ class PackedItems {
       : ids_(reinterpret_cast<const Id*>(items.ids.data)),
         row_stride_(items.ids.row_stride),
         length_(items.length),
+        largest_key_(items.ids.dtype == c10::kBool ? 1 : UINT32_MAX),
         weights_(reinterpret_cast<const float*>(items.weights.data)) {
     constexpr int64_t kLongRow = 1 << 15;
     const bool aligned =
@@ -109,13 +110,14 @@ class PackedItems {
   }
 
  private:
-  __device__ static uint32_t key(Wide id, Slab slab) {
-    return min(id - static_cast<Wide>(slab.first), static_cast<Wide>(slab.bins));
+  __device__ uint32_t key(Wide id, Slab slab) const {
+    const Wide cap = sizeof(Id) == 1 ? min(slab.bins, largest_key_) : slab.bins;
+    return min(id - static_cast<Wide>(slab.first), cap);
   }
 
   const Id* ids_;
   int64_t row_stride_, length_;
-  uint32_t lead_mask_;
+  uint32_t largest_key_, lead_mask_;
   const float* weights_;
 };
 
@@ -179,10 +181,14 @@ class AnyItems {
     const char* data;
     int64_t row_bytes, step_bytes;
     uint64_t range;
+    uint64_t past_range;  // what bits past the range mean: a negative id, or true
     int bytes;
 
     explicit Reader(const Column& column)
-        : data(column.data), range(id_range(column.dtype)), bytes(c10::elementSize(column.dtype)) {
+        : data(column.data),
+          range(id_range(column.dtype)),
+          past_range(column.dtype == c10::kBool ? 1 : kNoBin),
+          bytes(c10::elementSize(column.dtype)) {
       row_bytes = column.row_stride * bytes;
       step_bytes = column.stride * bytes;
     }
@@ -202,7 +208,7 @@ class AnyItems {
       load_as(Type<uint8_t>{});
     }
 
-    __device__ uint64_t label(uint64_t bits) const { return bits < range ? bits : kNoBin; }
+    __device__ uint64_t label(uint64_t bits) const { return bits < range ? bits : past_range; }
   };
 
   Items items_;

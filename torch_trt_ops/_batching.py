@@ -1,0 +1,156 @@
+"""Rules that let `torch.vmap` call an operator once for the whole batch.
+
+A rule gets the operator's arguments, with the batch as the first dimension of every tensor, and
+returns a result with the batch first. A tensor that vmap does not map over is expanded.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import _decompositions, functional
+
+Rule = Callable[..., Tensor]
+
+
+def _past_batch(dim: int) -> int:
+    return dim + 1 if dim >= 0 else dim
+
+
+def _is_shared(operand: Tensor | None) -> bool:
+    return operand is None or (len(operand) > 0 and operand.stride(0) == 0)
+
+
+def _broadcasting(operand: Tensor, x: Tensor) -> Tensor:
+    return operand.reshape(len(x), *[1] * (x.dim() - operand.dim()), *operand.shape[1:])
+
+
+def _slopes(weight: Tensor, x: Tensor, mode: str | None, dim: int) -> Tensor:
+    """In any mode, as a tensor that broadcasts to `x`."""
+    shape = [len(x)] + [1] * (x.dim() - 1)
+    if weight.shape[1:].numel() != 1:
+        if weight.dim() != 2 or mode == "element":
+            return _broadcasting(weight, x)
+        shape[_past_batch(dim)] = weight.shape[1]
+    return weight.reshape(shape)
+
+
+def _increment(operator: Rule, x: Tensor, inc: Any) -> Tensor:
+    return operator(x, inc)
+
+
+def _prelu(operator: Rule, x: Tensor, weight: Tensor, mode: str | None, dim: int) -> Tensor:
+    return operator(x, _slopes(weight, x, mode, dim), "element")
+
+
+def _fused_prelu(
+    operator: Rule,
+    x: Tensor,
+    weight: Tensor | None,
+    scale: Tensor | None,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    dim: int,
+) -> Tensor:
+    weight = None if weight is None else _slopes(weight, x, None, dim)
+    residual = None if residual is None else _broadcasting(residual, x)
+    if _is_shared(scale) and _is_shared(bias):
+        scale, bias = (None if vector is None else vector[0] for vector in (scale, bias))
+        # A 1-D weight follows `dim`, and with samples of rank 0 only the batch is left for it.
+        return operator(x, weight, scale, bias, residual, _past_batch(dim) if x.dim() > 1 else 0)
+
+    # Each sample has a scale or bias of its own, so the batch joins the channels.
+    channels = _past_batch(dim)
+
+    def joined(operand: Tensor | None) -> Tensor | None:
+        return None if operand is None else operand.expand_as(x).movedim(channels, 1).flatten(0, 1)
+
+    scale, bias = (None if vector is None else vector.flatten() for vector in (scale, bias))
+    y = functional.fused_prelu(joined(x), joined(weight), scale, bias, joined(residual), 0)  # type: ignore[arg-type]
+    y = y.unflatten(0, (len(x), x.shape[channels])).movedim(1, channels)
+    return y if operator is functional.fused_prelu else x.copy_(y)
+
+
+def _bincount(
+    operator: Rule,
+    x: Tensor,
+    weights: Tensor | None,
+    minlength: int,
+    size: int | None,
+    dtype: torch.dtype | None,
+    batch_dims: int,
+    *rest: bool,
+) -> Tensor:
+    return operator(x, weights, minlength, size, dtype, _past_batch(batch_dims), *rest)
+
+
+def _bincount_add(operator: Rule, counts: Tensor, x: Tensor, weights: Tensor | None) -> Tensor:
+    return operator(counts, x, weights)
+
+
+def _confusion_matrix(
+    _: Rule, target: Tensor, prediction: Tensor, num_classes: int, ignore_index: int | None
+) -> Tensor:
+    cells = _decompositions.confusion_cells(target, prediction, num_classes, ignore_index)
+    counts = functional.bincount(cells, size=num_classes * num_classes, batch_dims=1)
+    return counts.unflatten(1, (num_classes, num_classes))
+
+
+def _slice(
+    operator: Rule, x: Tensor, starts: list[int], ends: Any, axes: Any, steps: Any
+) -> Tensor:
+    return operator(x, starts, ends, [_past_batch(a) for a in axes or range(len(starts))], steps)
+
+
+def _diagonal(operator: Rule, x: Tensor, offset: int, batch_dims: int) -> Tensor:
+    return operator(x, offset, _past_batch(batch_dims))
+
+
+_RULES: dict[str, Rule] = {
+    "increment": _increment,
+    "increment_": _increment,
+    "prelu": _prelu,
+    "prelu_": _prelu,
+    "fused_prelu": _fused_prelu,
+    "fused_prelu_": _fused_prelu,
+    "bincount": _bincount,
+    "bincount_add_": _bincount_add,
+    "confusion_matrix": _confusion_matrix,
+    "slice": _slice,
+    "diag": _diagonal,
+    "diag_part": _diagonal,
+}
+
+
+def _apply(name: str, info: Any, dims: Sequence[Any], *given: Any) -> tuple[Tensor, int]:
+    if name.endswith("_") and dims[0] is None:
+        raise RuntimeError(f"{name}: vmap does not map over the tensor written; expected it to")
+    operator = getattr(functional, name)
+    defaults = [p.default for p in inspect.signature(operator).parameters.values()][len(given) :]
+
+    def batch_first(value: Any, dim: int | None) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        return value.expand(info.batch_size, *value.shape) if dim is None else value.movedim(dim, 0)
+
+    arguments = [*map(batch_first, given, dims), *defaults]
+    # The operator checks one sample, since the batch could make a bad argument look good.
+    operator(*(_meta_sample(a) if isinstance(a, Tensor) else a for a in arguments))
+    return _RULES[name](operator, *arguments), 0
+
+
+def _meta_sample(batch: Tensor) -> Tensor:
+    dtype = batch.dtype
+    # Autocast skips meta tensors, and would have given the floats one dtype.
+    if batch.is_floating_point() and torch.is_autocast_enabled("cuda" if batch.is_cuda else "cpu"):
+        dtype = torch.float32
+    return torch.empty(batch.shape[1:], dtype=dtype, device="meta")
+
+
+def register() -> None:
+    for name in _RULES:
+        torch.library.register_vmap(f"torch_trt_ops::{name}", partial(_apply, name))
