@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import torch
-from setuptools import setup
+from setuptools import Extension, setup
 
 ROOT = Path(__file__).parent.resolve()
 # Binaries for one minor version run on later ones, and the PTX serves everything newer.
@@ -46,8 +46,20 @@ if toolkit:
 from torch.utils.cpp_extension import BuildExtension, CppExtension, CUDAExtension  # noqa: E402
 
 
-class BuildWithFacts(BuildExtension):
-    """Records what the binaries were built for, so that it can be checked before loading them."""
+class Build(BuildExtension):
+    """Adds the Hopper kernels, and records what the binaries were built for, for the loader."""
+
+    def build_extension(self, extension: Extension) -> None:
+        if extension is operators and with_hopper:
+            # Their instructions exist in sm_90a alone, which nothing else needs to be built for.
+            flags = [*NVCC_FLAGS, "-gencode=arch=compute_90a,code=sm_90a"]
+            extension.extra_objects = self.compiler.compile(
+                HOPPER_SOURCES,
+                output_dir=f"{self.build_temp}-hopper",
+                include_dirs=extension.include_dirs,
+                extra_postargs={"cxx": [*CXX_FLAGS], "nvcc": flags},
+            )
+        super().build_extension(extension)
 
     def finalize_options(self) -> None:
         super().finalize_options()
@@ -71,15 +83,21 @@ def sources(*patterns: str) -> list[str]:
 
 
 # -fno-trapping-math changes no result: it lets GCC vectorise PReLU's select.
-CXX_FLAGS = ["-O3", "-g0", "-fopenmp", "-fno-trapping-math", "-fvisibility=hidden"]
+# The warning is about passing wide vectors to functions, all of which are inlined.
+CXX_FLAGS = ["-O3", "-g0", "-fopenmp", "-fno-trapping-math", "-fvisibility=hidden", "-Wno-psabi"]
+NVCC_FLAGS = ["-O3", "-Xcompiler=-fvisibility=hidden"]
+HOPPER_SOURCES = sources("csrc/kernels/cuda/conv/*.cu", "csrc/kernels/cuda/conv/*.cpp")
 CUDA_SOURCES = sources("csrc/kernels/cuda/**/*.cu", "csrc/kernels/cuda/**/*.cpp")
+CUDA_SOURCES = [path for path in CUDA_SOURCES if path not in HOPPER_SOURCES]
+with_hopper = re.search(r"\b(9\.0|Hopper)", architectures) is not None
+features = {"TRT_OPS_WITH_CUDA": toolkit, "TRT_OPS_WITH_HOPPER": with_hopper}
 
 operators = (CUDAExtension if toolkit else CppExtension)(
     "torch_trt_ops._operators",
     sources("csrc/ops/*.cpp", "csrc/kernels/cpu/*.cpp") + (CUDA_SOURCES if toolkit else []),
     include_dirs=[str(ROOT / "csrc")],
-    define_macros=[("TRT_OPS_WITH_CUDA", None)] if toolkit else [],
-    extra_compile_args={"cxx": CXX_FLAGS, "nvcc": ["-O3", "-Xcompiler=-fvisibility=hidden"]},
+    define_macros=[(name, None) for name, present in features.items() if present],
+    extra_compile_args={"cxx": CXX_FLAGS, "nvcc": NVCC_FLAGS},
     py_limited_api=True,  # keeps libtorch_python out of the link
 )
 bindings = CppExtension(
@@ -89,4 +107,4 @@ bindings = CppExtension(
     extra_compile_args={"cxx": ["-O2", "-g0", "-fvisibility=hidden"]},
 )
 
-setup(ext_modules=[operators, bindings], cmdclass={"build_ext": BuildWithFacts})
+setup(ext_modules=[operators, bindings], cmdclass={"build_ext": Build})

@@ -12,11 +12,13 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from . import interfaces, models, peers, race, recipes, report, sweeps, timing
+from . import convolutions, interfaces, models, peers, race, recipes, report, sweeps, timing
+from .networks import NETWORKS, OTHER_NETWORKS
 from .problems import Row
 from .race import Result
 
 WORKLOADS = json.loads(Path(__file__).with_name("workloads.json").read_text())
+MODEL_PEERS = ["compiled", "torchscript"]
 
 
 @dataclass
@@ -38,7 +40,26 @@ SUITES = {
     "layouts": Suite(sweeps.layout_rows, race.race, report.scatter_chart, ["gpu"], []),
     "counting": Suite(sweeps.counting_rows, race.race, report.heat_map, ["gpu"], ["cub"]),
     "recipes": Suite(lambda _: recipes.rows(), recipes.race, report.bar_chart, ["gpu", "call"], []),
-    "models": Suite(lambda _: models.rows(), models.race, report.bar_chart, ["gpu", "call"], []),
+    "models": Suite(
+        lambda _: models.rows(NETWORKS), models.race, report.bar_chart, ["gpu", "call"], MODEL_PEERS
+    ),
+    "other-models": Suite(
+        lambda _: models.rows(OTHER_NETWORKS),
+        models.race,
+        report.bar_chart,
+        ["gpu", "call"],
+        MODEL_PEERS,
+    ),
+    "layers": Suite(
+        lambda _: convolutions.layer_rows(),
+        convolutions.race,
+        report.bar_chart,
+        ["gpu", "call"],
+        [],
+    ),
+    "convolutions": Suite(
+        convolutions.random_rows, convolutions.race, report.bar_chart, ["gpu"], []
+    ),
 }
 
 
@@ -48,7 +69,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads(), help="on the CPU")
     parser.add_argument("--only", default="", help="a regular expression for the rows' names")
-    parser.add_argument("--peers", nargs="+", choices=peers.PEERS, help="eager always takes part")
+    parser.add_argument(
+        "--peers",
+        nargs="+",
+        choices=[*peers.PEERS, "torchscript", "kernels"],
+        help="eager always takes part",
+    )
     parser.add_argument("--seed", type=int, default=0, help="of a sweep")
     parser.add_argument("--cases", type=int, default=440, help="of a sweep")
     parser.add_argument("--out", type=Path, default=Path("build/benchmarks"))

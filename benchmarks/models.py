@@ -1,7 +1,9 @@
-"""Races `optimize(model)` against the model itself, and against torch.compile if asked."""
+"""Races `optimize(model)`, loaded as users load it, against peers that may use channels_last."""
 
+import copy
 import time
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -11,61 +13,82 @@ from torch import Tensor, nn
 import torch_trt_ops as ops
 
 from . import timing
-from .networks import NETWORKS, randomised
+from .networks import NETWORKS, OTHER_NETWORKS, Network
 from .peers import wait_for_torch
 from .problems import Row
 from .race import Result
+from .weights import calibrated
 
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+PRECISIONS = ("float16", "bfloat16", "float32", "autocast")
 
 
-def rows() -> Iterator[Row]:
-    for network, (_, large, small) in NETWORKS.items():
-        formats = ["nhwc", "nchw"] if len(large) in CHANNELS_LAST else ["nchw"]
-        variants = [(large, dtype, f) for dtype in ("float16", "float32") for f in formats]
-        for shape, dtype, layout in [*variants, (small, "float16", formats[0])]:
-            name = f"{network}-{dtype}-{layout}" + "-small" * (shape is small)
-            yield {"name": name, "op": network, "shape": shape, "dtype": dtype, "layout": layout}
+def rows(networks: dict[str, Network]) -> Iterator[Row]:
+    for name, network in networks.items():
+        for precision in PRECISIONS:
+            for size, shape in (("large", network.large), ("small", network.small)):
+                yield {
+                    "name": f"{name}-{precision}-{size}",
+                    "op": f"{precision}-{size}",
+                    "network": name,
+                    "shape": shape,
+                    "precision": precision,
+                }
 
 
-def peak_bytes(model: nn.Module, x: Tensor) -> int:
+def peak_bytes(call: timing.Call) -> int:
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
-    model(x)
+    call()
     return torch.cuda.max_memory_allocated() - before
 
 
-def race(row: Row, device: str, peers: list[str], clocks: list[str]) -> Result:
+def load(row: Row, device: str) -> tuple[nn.Module, Tensor, Tensor]:
+    """The model, its input, and its result in float32."""
     torch.manual_seed(0)
-    layout = (
-        CHANNELS_LAST[len(row["shape"])] if row["layout"] == "nhwc" else torch.contiguous_format
-    )
-    placement: dict[str, Any] = {"dtype": getattr(torch, row["dtype"]), "memory_format": layout}
     with torch.device(device):
-        model = randomised(NETWORKS[row["op"]][0]()).to(**placement)
-        x = torch.randn(row["shape"]).to(**placement)
-    start = time.perf_counter()
-    contenders: dict[str, Any] = {"ours": ops.optimize(model), "eager": model}
-    result: Result = {
-        "row": row,
-        "eager": ["eager"],
-        "optimize seconds": time.perf_counter() - start,
+        model, x = (NETWORKS | OTHER_NETWORKS)[row["network"]].build(), torch.randn(row["shape"])
+    expected = calibrated(model, x[:4])(x)
+    dtype = getattr(torch, row["precision"].replace("autocast", "float32"))
+    return model.to(dtype), x.to(dtype), expected
+
+
+def contenders(model: nn.Module, x: Tensor, peers: list[str]) -> dict[str, timing.Call]:
+    calls: dict[str, timing.Call] = {
+        "ours": partial(ops.optimize(model), x),
+        "eager": partial(model, x),
     }
+    if x.dim() in CHANNELS_LAST and peers != ["eager"]:
+        layout: dict[str, Any] = {"memory_format": CHANNELS_LAST[x.dim()]}
+        model, x = copy.deepcopy(model).to(**layout), x.to(**layout)
+        calls["eager, channels_last"] = partial(model, x)
     if "compiled" in peers:
         torch.compiler.reset()
-        contenders["compile"] = torch.compile(model)
-        contenders["ours, compiled"] = torch.compile(contenders["ours"])
+        calls["compile"] = partial(torch.compile(model), x)
+    if "torchscript" in peers:
+        calls["TorchScript"] = partial(
+            torch.jit.optimize_for_inference(torch.jit.trace(model, x, check_trace=False)), x
+        )
+    return calls
 
-    expected = model(x).double()
-    for name, contender in contenders.items():
-        error = (contender(x) - expected).norm() / expected.norm()
-        if not error < 0.02:
-            raise AssertionError(f"{name} is off by {error:.1%} on {row['name']}")
-    work: dict[str, Any] = {name: [partial(contender, x)] for name, contender in contenders.items()}
-    if "gpu" in clocks:
-        result["peak bytes"] = {
-            name: peak_bytes(contender, x) for name, contender in contenders.items()
-        }
-        result["gpu"] = timing.graph_timer().replay_times(work)
-    loops = {name: timing.Loop(calls, wait_for_torch) for name, calls in work.items()}
-    return result | {"call": timing.call_times(loops)}
+
+def race(row: Row, device: str, peers: list[str], clocks: list[str]) -> Result:
+    torch.backends.cudnn.benchmark = True
+    model, x, expected = load(row, device)
+    result: Result = {"row": row, "eager": ["eager"], "first call": {}, "error": {}}
+    with torch.autocast(device) if row["precision"] == "autocast" else nullcontext():
+        calls = contenders(model, x, peers)
+        for name, call in reversed(calls.items()):
+            start = time.perf_counter()
+            result["error"][name] = float((call() - expected).norm() / expected.norm())
+            result["first call"][name] = time.perf_counter() - start
+            call(), call()  # TorchScript optimises after two
+        if not result["error"]["ours"] <= 2 * result["error"]["eager"] + 2e-3:
+            raise AssertionError(f"ours is wrong on {row['name']}: {result['error']}")
+        if "gpu" in clocks:
+            result["peak bytes"] = {name: peak_bytes(call) for name, call in calls.items()}
+            result["gpu"] = timing.graph_timer().replay_times(
+                {name: [call] for name, call in calls.items()}
+            )
+        loops = {name: timing.Loop([call], wait_for_torch) for name, call in calls.items()}
+        return result | {"call": timing.call_times(loops)}

@@ -53,9 +53,10 @@ struct Argument<bool> {
   }
 };
 
-template <>
-struct Argument<at::Scalar> {
-  at::Scalar value;
+// An int stays one in a Scalar.
+template <class T>
+struct NumberArgument {
+  T value;
   bool load(PyObject* object) {
     if (Argument<int64_t> integer; integer.load(object)) {
       value = integer.value;
@@ -66,6 +67,12 @@ struct Argument<at::Scalar> {
     return true;
   }
 };
+
+template <>
+struct Argument<double> : NumberArgument<double> {};
+
+template <>
+struct Argument<at::Scalar> : NumberArgument<at::Scalar> {};
 
 template <>
 struct Argument<at::ScalarType> {
@@ -171,7 +178,8 @@ void bind(py::module_& module) {
 
 PYBIND11_MODULE(_C, module) {
   bind<IncrementOp, IncrementInPlaceOp, PreluOp, PreluInPlaceOp, FusedPreluOp, FusedPreluInPlaceOp,
-       BincountOp, BincountAddOp, ConfusionMatrixOp, SliceOp, DiagOp, DiagPartOp>(module);
+       FusedNormOp, FusedNormInPlaceOp, FusedConvOp, FusedConvIntoOp, BincountOp, BincountAddOp,
+       ConfusionMatrixOp, SliceOp, DiagOp, DiagPartOp>(module);
 }
 
 }  // namespace trt_ops

@@ -44,6 +44,12 @@ def device(request):
     return request.param
 
 
+@pytest.fixture(autouse=True)
+def exact_convolutions():
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+
+
 @pytest.fixture
 def deterministic():
     torch.use_deterministic_algorithms(True)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import pytest
 import torch
 import torch.nn.functional as F
+from saved_models import Residual
 from support import INT64_MAX, INT64_MIN
 from torch import nn
 from torch.export import Dim
 
 import torch_trt_ops as ops
-from benchmarks.networks import Residual, randomised
+from benchmarks.weights import calibrated
 
 
 @dataclass
@@ -46,9 +47,16 @@ def random_prelu(*args, **kwargs):
     return layer
 
 
+def randomised(layer):
+    for tensor in layer.state_dict().values():
+        if tensor.is_floating_point():
+            tensor.uniform_(0.1, 0.4)
+    return layer.eval()
+
+
 def optimized():
     block = Residual([nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3)], then=nn.PReLU(3))
-    return ops.optimize(randomised(nn.Sequential(block, nn.BatchNorm2d(3))))
+    return ops.optimize(calibrated(nn.Sequential(block, nn.BatchNorm2d(3)), *images(4)))
 
 
 def one_hot(x, bins):
@@ -88,6 +96,28 @@ CASES = [
         lambda: ops.FusedPReLU(*torch.randn(3, 3)),
         lambda n: images(n) + images(n),
         fused,
+    ),
+    Case(
+        "fused_norm",
+        lambda: randomised(ops.FusedNorm(nn.BatchNorm2d(3), nn.PReLU(3), alpha=0.5)),
+        lambda n: images(n) + images(n),
+        lambda m, x, r: m.activation(0.5 * m.norm(x) + r),
+    ),
+    Case(
+        "fused_group_norm",
+        lambda: randomised(ops.FusedNorm(nn.GroupNorm(1, 3), nn.LeakyReLU(0.3), "act_norm_add")),
+        images,
+        lambda m, x: m.norm(m.activation(x)),
+    ),
+    Case(
+        "fused_conv",
+        lambda: randomised(
+            ops.FusedConv(
+                nn.Conv2d(3, 3, 3, padding="same"), nn.BatchNorm2d(3), nn.SiLU(), "norm_act_add"
+            )
+        ),
+        lambda n: images(n) + images(n),
+        lambda m, x, r: m.activation(m.norm(m.conv(x))) + r,
     ),
     Case("bincount", lambda: ops.Bincount(5), ids, lambda _, x: one_hot(x, 5).sum((0, 1))),
     Case(

@@ -45,6 +45,64 @@ def fused_prelu(x, weight, scale=None, bias=None, residual=None, dim=1):
     return (y if weight is None else prelu(y, weight.double(), dim=dim)).to(x.dtype)
 
 
+def fused_norm(
+    x,
+    bias=None,
+    mean=None,
+    var=None,
+    scale=None,
+    shift=None,
+    eps=1e-5,
+    num_groups=None,
+    activation=None,
+    slopes=None,
+    negative_slope=0.01,
+    residual=None,
+    alpha=1,
+    beta=1,
+    order="norm_add_act",
+):
+    def spread(operand):
+        return (along(operand, x, 1) if operand.dim() == 1 else operand).double()
+
+    y = x.double() if bias is None else x.double() + spread(bias)
+    for stage in order.split("_"):
+        if stage == "norm":
+            if num_groups is not None and y.numel():
+                groups = y.reshape(len(y), num_groups, -1)
+                spread_out, centre = torch.var_mean(groups, -1, correction=0, keepdim=True)
+                y = ((groups - centre) / (spread_out + eps).sqrt()).reshape(y.shape)
+            y = y if mean is None else (y - spread(mean)) / (spread(var) + eps).sqrt()
+            y = y if scale is None else y * spread(scale)
+            y = y if shift is None else y + spread(shift)
+        elif stage == "add" and residual is not None:
+            y = alpha * y + beta * residual.double()
+        elif stage == "act" and activation in ("prelu", "leaky_relu"):
+            y = y.where(y > 0, y * (negative_slope if slopes is None else spread(slopes)))
+        elif stage == "act" and activation is not None:
+            y = getattr(F, activation)(y)
+    return y.to(x.dtype)
+
+
+def fused_conv(
+    x,
+    weight,
+    stride=None,
+    padding=None,
+    dilation=None,
+    transposed=False,
+    output_padding=None,
+    groups=1,
+    channels_last=None,
+    *steps,
+    **named,
+):
+    given = ((stride, 1), (padding, 0), (dilation, 1), (output_padding, 0))
+    *window, extra = ((values or [default]) for values, default in given)
+    y = torch.convolution(x.double(), weight.double(), None, *window, transposed, extra, groups)
+    return fused_norm(y, *steps, **named).to(x.dtype)
+
+
 def bincount(
     x,
     weights=None,

@@ -51,6 +51,30 @@ def fused(dtype, affine):
     return values(IMAGE, dtype), *per_channel, values(IMAGE, dtype)
 
 
+def batch_norm(dtype, activation="prelu", order="norm_add_act", shape=IMAGE):
+    """The arguments of the steps."""
+    bias, mean, scale, shift, slopes = values((5, shape[1]), dtype)
+    norm = (bias, mean, torch.rand(shape[1]) + 0.5, scale, shift, 1e-3, None)
+    act = (activation, slopes if activation == "prelu" else None, 0.2)
+    return *norm, *act, values(shape, dtype), 0.5, 2.0, order
+
+
+def group_norm(dtype, groups, order):
+    bias, scale, shift = values((3, 6), dtype)
+    return bias, None, None, scale, shift, 1e-3, groups, "silu", None, 0.0, None, 1.0, 1.0, order
+
+
+def conv(label, weight_shape, settings, steps=lambda d: (), shape=IMAGE):
+    def build(dtype):
+        return values(shape, dtype), values(weight_shape, dtype) / 4, *settings, *steps(dtype)
+
+    return Sample(f"fused_conv-{label}", FLOATS, build)
+
+
+def norm(label, steps, shape=IMAGE):
+    return Sample(f"fused_norm-{label}", FLOATS, lambda d: (values(shape, d), *steps(d)))
+
+
 SAMPLES = [
     Sample("increment-int", NUMBERS, lambda d: (values(IMAGE, d), 3)),
     Sample("increment-float", NUMBERS, lambda d: (values(IMAGE, d), 0.1)),
@@ -62,6 +86,24 @@ SAMPLES = [
     Sample("fused_prelu-all", FLOATS, lambda d: fused(d, d)),
     Sample("fused_prelu-float32_affine", FLOATS, lambda d: fused(d, torch.float32)),
     Sample("fused_prelu-bias", FLOATS, lambda d: (values(IMAGE, d), None, None, values((6,), d))),
+    norm("groups", lambda d: group_norm(d, 2, "act_norm_add")),
+    norm("instances", lambda d: group_norm(d, 6, "norm_add_act")),
+    norm("gate", lambda d: (None, None, None, values((2, 6, 1, 1), d))),
+    norm("rank2", lambda d: batch_norm(d, "hardswish", "norm_act_add", (5, 6)), (5, 6)),
+    norm("all", batch_norm),
+    conv("transposed", (6, 2, 3), ([2], [1], None, True, [1], 3), shape=(2, 6, 9)),
+    conv(
+        "groups",
+        (6, 3, 1, 3),
+        ([2, 1], None, [1, 2], False, None, 2, True),
+        lambda d: group_norm(d, 3, "norm_add_act"),
+    ),
+    conv(
+        "all",
+        (6, 6, 3, 3),
+        (None, [1], None, False, None, 1, None),
+        lambda d: batch_norm(d, "relu"),
+    ),
     Sample("bincount-size", IDS, lambda d: (ids(d), None, 0, 12)),
     Sample("bincount-weights", IDS, lambda d: (ids(d), values((3, 5, 40)), 0, 12, None, 1)),
     Sample("bincount-any_weights", [*FLOATS, *IDS], lambda d: (ids(torch.int32), ids(d), 0, 12)),

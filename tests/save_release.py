@@ -17,6 +17,7 @@ layers = nn.ModuleDict({case.label: case.layer() for case in CASES}).eval()
 inputs = {case.label: case.inputs(2, "cpu") for case in CASES}
 
 torch.save(layers.state_dict(), folder / "state_dict.pt")
+torch.save(layers, folder / "layers.pickle")
 # Both files leave out source locations, which would record the author's folders.
 scripted = ZipFile(io.BytesIO(torch.jit.script(layers).save_to_buffer()))
 with ZipFile(folder / "torchscript.pt", "w") as stripped:

@@ -94,7 +94,14 @@ def check(name, device, *args, layout=LAYOUTS["contiguous"], **kwargs):
     actual = getattr(torch_trt_ops, name)(*args, **kwargs)
     assert actual.device.type == device
     weighted = name == "bincount" and any(map(torch.is_tensor, [*args[1:], *kwargs.values()]))
-    if weighted or name == "fused_prelu":
+    if name == "fused_conv":  # PyTorch's convolution rounds its result before the other steps
+        slack = (
+            16
+            * torch.finfo(actual.dtype).eps
+            * (1 + float(expected.abs().sum() / max(expected.numel(), 1)))
+        )
+        torch.testing.assert_close(actual.cpu(), expected, rtol=0, atol=slack)
+    elif weighted or name in ("fused_prelu", "fused_norm"):
         torch.testing.assert_close(actual.cpu(), expected, equal_nan=True)
     else:
         assert_identical(actual, expected)

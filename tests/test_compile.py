@@ -23,7 +23,6 @@ def fresh_compiler():
     with (
         torch._functorch.config.patch(enable_autograd_cache=False),
         torch._inductor.config.patch(fx_graph_cache=False),
-        torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
     ):
         yield
 
@@ -149,7 +148,8 @@ def test_export_save_load_and_decompose(case, device, tmp_path):
     torch.export.save(program, tmp_path / "model.pt2")
     loaded = torch.export.load(tmp_path / "model.pt2")
     kept, stock = loaded.run_decompositions({}), loaded.run_decompositions(ops.decompositions())
-    assert ours_in(loaded) and ours_in(kept) and not ours_in(stock)
+    assert bool(ours_in(loaded) and ours_in(kept)) == (case.label != "optimized")
+    assert not ours_in(stock)
     for size in (4, 11):
         inputs = case.inputs(size, device)
         for form in (loaded, kept, stock):

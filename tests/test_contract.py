@@ -36,7 +36,7 @@ def test_every_misalignment(sample, device):
 @each(SAMPLES)
 def test_empty_input(sample, device):
     x, *rest = sample.arguments("cpu")
-    rest = map_tensors(lambda t: t[:0] if t.shape == x.shape else t, rest)
+    rest = map_tensors(lambda t: t[:0] if (t.dim(), len(t)) == (x.dim(), len(x)) else t, rest)
     check(sample.name, device, x[:0, :, :0] if sample.label == "diag_part-rank4" else x[:0], *rest)
 
 

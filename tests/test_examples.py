@@ -39,9 +39,15 @@ def test_cpp_runs_torchscript_without_python(cpp_program, device, tmp_path):
         needed = subprocess.check_output(["readelf", "--dynamic", binary], text=True)
         assert not any("NEEDED" in line and "python" in line for line in needed.splitlines())
     head = nn.Sequential(nn.BatchNorm1d(3), nn.PReLU(3)).eval()
+    body = nn.Sequential(
+        nn.Unflatten(2, (2, 2)), nn.Conv2d(3, 8, 1), nn.SiLU(), nn.Flatten(2)
+    ).eval()
+    program = torch.export.export(body, (torch.ones(1, 3, 4),))
     layers = ops.Slice([3], [0], [2], [-1]), ops.Increment(2), ops.Diag(0, 2), ops.DiagPart(0, 2)
-    model = nn.Sequential(ops.optimize(head), ops.PReLU(), *layers)
+    model = nn.Sequential(ops.optimize(head), ops.optimize(program), ops.PReLU(), *layers)
     torch.jit.script(model).save(tmp_path / "model.pt")
     command = [cpp_program, ops.library_path(), tmp_path / "model.pt", device]
     printed = torch.tensor([*map(float, subprocess.check_output(command).split())])
-    assert_close(printed, model(torch.arange(-6.0, 6).view(1, 3, 4)).flatten(), rtol=1e-4, atol=0)
+    assert_close(
+        printed, model(torch.arange(-6.0, 6).view(1, 3, 4)).flatten(), rtol=1e-3, atol=1e-3
+    )

@@ -60,7 +60,8 @@ def test_the_snippets_of_a_page_run_in_order(page, tmp_path):
         ["layouts", "--cases", "1"],
         ["counting", "--cases", "3"],
         ["recipes", "--only", "offsets-512"],
-        ["models", "--only", "mtcnn.*small"],
+        ["models", "--only", "iresnet50-float32-small"],
+        ["layers", "--only", "256x256 to"],
     ],
     ids=lambda arguments: arguments[0],
 )
@@ -79,6 +80,9 @@ def test_files_saved_by_a_release_still_open(release):
     scripted = torch.jit.load(release / "torchscript.pt")
     layers = nn.ModuleDict({case.label: case.layer() for case in CASES if case.label in inputs})
     layers.load_state_dict(torch.load(release / "state_dict.pt"))
+    pickled = torch.load(release / "layers.pickle", weights_only=False)
+    for label, layer in pickled.items():
+        assert_close(layer(*inputs[label]), results[label])
     for label, arguments in inputs.items():
         assert_close(getattr(scripted, label)(*arguments), results[label])
         assert_close(layers[label](*arguments), results[label])
@@ -90,7 +94,8 @@ def test_files_saved_by_a_release_still_open(release):
         assert now.is_backward_compatible_with(old)
 
 
-def test_every_operator_has_a_released_schema():
+def test_every_operator_is_released_or_in_the_changelog():
     released = "".join(path.read_text() for path in (ROOT / "tests/saved").glob("*/schemas.txt"))
+    unreleased = (ROOT / "CHANGELOG.md").read_text().split("\n## ")[1]
     names = [name for name in ops.__all__ if hasattr(torch.ops.torch_trt_ops, name)]
-    assert len(names) == 12 and all(f"::{name}(" in released for name in names)
+    assert names and all(f"::{name}(" in released or f"`{name}`" in unreleased for name in names)

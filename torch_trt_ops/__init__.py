@@ -8,7 +8,7 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 from . import _batching, _compilers
 from ._decompositions import decompositions
 from ._loader import library_path
-from ._rewrite import optimize
+from ._optimize import optimize
 from .functional import (
     bincount,
     bincount_add_,
@@ -23,6 +23,8 @@ from .functional import (
     prelu_,
     slice,
 )
+from .fused import fused_conv, fused_conv_into_, fused_norm, fused_norm_
+from .fused_layers import FusedConv, FusedNorm
 from .layers import Bincount, ConfusionMatrix, Diag, DiagPart, FusedPReLU, Increment, PReLU, Slice
 
 _batching.register()
@@ -33,6 +35,8 @@ __all__ = [
     "ConfusionMatrix",
     "Diag",
     "DiagPart",
+    "FusedConv",
+    "FusedNorm",
     "FusedPReLU",
     "Increment",
     "PReLU",
@@ -43,6 +47,10 @@ __all__ = [
     "decompositions",
     "diag",
     "diag_part",
+    "fused_conv",
+    "fused_conv_into_",
+    "fused_norm",
+    "fused_norm_",
     "fused_prelu",
     "fused_prelu_",
     "increment",

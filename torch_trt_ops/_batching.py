@@ -12,7 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _decompositions, functional
+from . import _decompositions, functional, fused
+from ._schemas import NUM_GROUPS, RESIDUAL, with_default_format
 
 Rule = Callable[..., Tensor]
 
@@ -75,6 +76,46 @@ def _fused_prelu(
     return y if operator is functional.fused_prelu else x.copy_(y)
 
 
+def _folded_steps(steps: Sequence[Any], shape: Sequence[int], dim: int) -> list[Any]:
+    """For a result of `shape`, whose batch joins its samples (`dim` 0) or its channels (1)."""
+
+    def folded(operand: Tensor, is_residual: bool) -> Tensor:
+        by_channel = operand.dim() == 2 and not is_residual
+        sizes = (*operand.shape[1:], *[1] * (len(shape) - 3) * by_channel)
+        operand = operand.reshape(shape[0], *[1] * (len(shape) - 1 - len(sizes)), *sizes)
+        return _fold(operand.expand(*shape[:3], *operand.shape[3:]), dim)
+
+    result = [folded(a, i == RESIDUAL) if isinstance(a, Tensor) else a for i, a in enumerate(steps)]
+    if dim == 1 and result[NUM_GROUPS] is not None:
+        result[NUM_GROUPS] *= shape[0]
+    return result
+
+
+def _fold(batch: Tensor, dim: int) -> Tensor:
+    return batch.movedim(0, dim).flatten(dim, dim + 1)
+
+
+def _fused_norm(operator: Rule, x: Tensor, *steps: Any) -> Tensor:
+    y = fused.fused_norm(_fold(x, 0), *_folded_steps(steps, x.shape, 0)).unflatten(0, x.shape[:2])
+    return y if operator is fused.fused_norm else x.copy_(y)
+
+
+def _fused_conv(_: Rule, x: Tensor, weight: Tensor, *rest: Any) -> Tensor:
+    stride, padding, dilation, transposed, output_padding, groups, channels_last, *steps = rest
+    channels = weight.shape[2] * groups if transposed else weight.shape[1]
+    shape = (*x.shape[:2], channels, *x.shape[3:])
+    # With a weight for each, the batch becomes more groups.
+    dim = 0 if _is_shared(weight) else 1
+    weight, groups = (weight[0], groups) if dim == 0 else (_fold(weight, 0), groups * len(x))
+    conv = (_fold(x, dim), weight, stride, padding, dilation, transposed, output_padding, groups)
+    y = fused.fused_conv(*conv, channels_last, *_folded_steps(steps, shape, dim))
+    return y.unflatten(dim, (len(x), shape[dim + 1])).movedim(dim, 0)
+
+
+def _fused_conv_into(operator: Rule, out: Tensor, *rest: Any) -> Tensor:
+    return out.copy_(_fused_conv(operator, *with_default_format(rest)))
+
+
 def _bincount(
     operator: Rule,
     x: Tensor,
@@ -117,6 +158,10 @@ _RULES: dict[str, Rule] = {
     "prelu_": _prelu,
     "fused_prelu": _fused_prelu,
     "fused_prelu_": _fused_prelu,
+    "fused_norm": _fused_norm,
+    "fused_norm_": _fused_norm,
+    "fused_conv": _fused_conv,
+    "fused_conv_into_": _fused_conv_into,
     "bincount": _bincount,
     "bincount_add_": _bincount_add,
     "confusion_matrix": _confusion_matrix,
@@ -129,7 +174,7 @@ _RULES: dict[str, Rule] = {
 def _apply(name: str, info: Any, dims: Sequence[Any], *given: Any) -> tuple[Tensor, int]:
     if name.endswith("_") and dims[0] is None:
         raise RuntimeError(f"{name}: vmap does not map over the tensor written; expected it to")
-    operator = getattr(functional, name)
+    operator = getattr(fused if hasattr(fused, name) else functional, name)
     defaults = [p.default for p in inspect.signature(operator).parameters.values()][len(given) :]
 
     def batch_first(value: Any, dim: int | None) -> Any:

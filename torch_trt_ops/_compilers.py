@@ -12,6 +12,7 @@ from torch._subclasses.functional_tensor import FunctionalTensorMode
 
 from . import _loader  # noqa: F401  (defines the operators)
 from ._decompositions import decompositions
+from ._schemas import with_default_format
 
 _ops = torch.ops.torch_trt_ops
 
@@ -29,8 +30,8 @@ def _as_stock_operators(
     """Every compiler and exporter functionalises a graph, and so comes through here.
 
     ONNX takes only stock operators, and an exported program keeps ours. Inductor fuses stock ones
-    into their neighbours, which no kernel on its own can beat, but it counts slowly, and on the
-    CPU it takes only the lowest bit of a bool.
+    into their neighbours, which no kernel on its own can beat, but it counts slowly, fuses
+    nothing into a convolution, and on the CPU takes only the lowest bit of a bool.
     """
     if torch.onnx.is_in_onnx_export():
         _refuse_running_counts()
@@ -38,7 +39,8 @@ def _as_stock_operators(
         counts = func in (_ops.bincount.default, _ops.confusion_matrix.default)
         names_dtype = counts and any(isinstance(arg, torch.dtype) for arg in args)
         reads_bools = func is _ops.increment.default and args[0].dtype == torch.bool
-        if _is_exporting() or reads_bools or (counts and not names_dtype):
+        convolves = func is _ops.fused_conv.default
+        if _is_exporting() or reads_bools or convolves or (counts and not names_dtype):
             return mode.__torch_dispatch__(func, types, args, kwargs)
         decomposition = _count_then_cast if counts else decomposition
     with mode:
@@ -73,10 +75,16 @@ def _with_counts_added(counts: Tensor, x: Tensor, weights: Tensor | None = None)
     return counts + _ops.bincount(x, weights, 0, counts.shape[-1], dtype, counts.dim() - 1)
 
 
+def _convolved_for(out: Tensor, *args: Any) -> Tensor:
+    return _ops.fused_conv(*with_default_format(args))
+
+
 _PURE_TWINS: dict[Any, Callable[..., Tensor]] = {
     _ops.increment_.default: _ops.increment.default,
     _ops.prelu_.default: _ops.prelu.default,
     _ops.fused_prelu_.default: _ops.fused_prelu.default,
+    _ops.fused_norm_.default: _ops.fused_norm.default,
+    _ops.fused_conv_into_.default: _convolved_for,
     _ops.bincount_add_.default: _with_counts_added,
 }
 

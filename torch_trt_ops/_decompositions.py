@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 # TensorRT has no scatter that adds. So for ONNX, up to this many bins are counted by comparing the
@@ -70,6 +71,85 @@ def fused_prelu(
     y = y if residual is None else y + residual
     y = y if weight is None else prelu(y, _widened(weight), dim=dim)
     return x.clone() if y is x else y.to(x.dtype)
+
+
+def fused_norm(
+    x: Tensor,
+    bias: Tensor | None = None,
+    mean: Tensor | None = None,
+    var: Tensor | None = None,
+    scale: Tensor | None = None,
+    shift: Tensor | None = None,
+    eps: float = 1e-5,
+    num_groups: int | None = None,
+    activation: str | None = None,
+    slopes: Tensor | None = None,
+    negative_slope: float = 0.01,
+    residual: Tensor | None = None,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    order: str = "norm_add_act",
+) -> Tensor:
+    def spread(operand: Tensor) -> Tensor:
+        return _widened(_along(operand, x, 1) if operand.dim() == 1 else operand).to(y.dtype)
+
+    def norm(y: Tensor) -> Tensor:
+        if num_groups is not None:
+            grouped = y.unflatten(1, (num_groups, y.shape[1] // num_groups))
+            within = list(range(2, grouped.dim()))
+            centred = grouped - grouped.mean(within, keepdim=True)
+            y = (centred * (centred.square().mean(within, keepdim=True) + eps).rsqrt()).flatten(
+                1, 2
+            )
+        elif mean is not None and var is not None:
+            y = (y - spread(mean)) * (spread(var) + eps).rsqrt()
+        y = y if scale is None else y * spread(scale)
+        return y if shift is None else y + spread(shift)
+
+    def add(y: Tensor) -> Tensor:
+        if residual is None:
+            return y
+        return (y if alpha == 1 else y * alpha) + (
+            residual if beta == 1 else _widened(residual) * beta
+        )
+
+    def act(y: Tensor) -> Tensor:
+        if slopes is not None:
+            return torch.where(y > 0, y, y * spread(slopes))
+        if activation == "leaky_relu":
+            return F.leaky_relu(y, negative_slope)
+        return y if activation is None else getattr(F, activation)(y)
+
+    y = _widened(x)
+    y = y if bias is None else y + spread(bias)
+    for stage in order.split("_"):
+        y = {"norm": norm, "add": add, "act": act}[stage](y)
+    return x.clone() if y is x else y.to(x.dtype)
+
+
+def fused_conv(
+    x: Tensor,
+    weight: Tensor,
+    stride: Any = None,
+    padding: Any = None,
+    dilation: Any = None,
+    transposed: bool = False,
+    output_padding: Any = None,
+    groups: int = 1,
+    channels_last: bool | None = None,
+    *steps: Any,
+    **named_steps: Any,
+) -> Tensor:
+    def per_axis(values: Any, default: int) -> list[int]:
+        return list(values or [default]) * ((x.dim() - 2) // len(values or [default]))
+
+    window = (per_axis(stride, 1), per_axis(padding, 0), per_axis(dilation, 1))
+    y = torch.convolution(x, weight, None, *window, transposed, per_axis(output_padding, 0), groups)
+    y = fused_norm(y, *steps, **named_steps)
+    if channels_last is None:
+        return y
+    interleaved = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
+    return y.contiguous(memory_format=interleaved if channels_last else torch.contiguous_format)
 
 
 def _scattered(ids: Tensor, weights: Tensor | None, size: int) -> Tensor:
@@ -186,5 +266,8 @@ def decompositions() -> dict[Any, Callable[..., Tensor]]:
 
     The in-place forms need no entries: that call first turns them into the ones here.
     """
-    functions = (increment, prelu, fused_prelu, bincount, confusion_matrix, slice, diag, diag_part)
+    functions = (
+        *(increment, prelu, fused_prelu, fused_norm, fused_conv),
+        *(bincount, confusion_matrix, slice, diag, diag_part),
+    )
     return {getattr(torch.ops.torch_trt_ops, f.__name__).default: f for f in functions}

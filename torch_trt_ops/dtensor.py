@@ -5,7 +5,7 @@ for one mesh dimension, placements of the result and of each tensor argument tha
 answer. DTensor picks the cheapest, and falls back to replicating everything.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -13,6 +13,8 @@ from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Sha
 from torch.distributed.tensor._dtensor_spec import DTensorSpec
 from torch.distributed.tensor._op_schema import RuntimeSchemaInfo
 from torch.distributed.tensor.experimental import register_sharding
+
+from ._schemas import CONVOLUTION_ARGUMENTS, NUM_GROUPS, RESIDUAL
 
 # The result's placement, then one for each tensor parameter, whether or not it is given.
 Choice = tuple[Placement, ...]
@@ -82,6 +84,32 @@ def _fused_prelu(
     )
     for d in range(x.ndim):
         yield Shard(d), Shard(d), *(_following(operand, x, last, d) for operand, last in operands)
+
+
+def _steps_following(steps: Sequence[Any], x: DTensorSpec, dim: int) -> Iterator[Placement]:
+    for index, operand in enumerate(steps):
+        given = operand if isinstance(operand, DTensorSpec) else None
+        by_channel = given is not None and given.ndim == 1 and index != RESIDUAL
+        yield _following(given, x, 1 if by_channel else -1, dim)
+
+
+@_rule_for("fused_norm", "fused_norm_")
+def _fused_norm(x: DTensorSpec, *steps: Any) -> Iterator[Choice]:
+    has_own_statistics = len(steps) > NUM_GROUPS and steps[NUM_GROUPS] is not None
+    for d in range(1 if has_own_statistics else x.ndim):
+        yield Shard(d), Shard(d), *_steps_following(steps, x, d)
+
+
+@_rule_for("fused_conv")
+def _fused_conv(x: DTensorSpec, *rest: Any) -> Iterator[Choice]:
+    own, steps = rest[:CONVOLUTION_ARGUMENTS], rest[CONVOLUTION_ARGUMENTS:]
+    yield Shard(0), Shard(0), *[Replicate()] * len(own), *_steps_following(steps, x, 0)
+
+
+@_rule_for("fused_conv_into_")
+def _fused_conv_into(out: DTensorSpec, x: DTensorSpec, *rest: Any) -> Iterator[Choice]:
+    own, steps = rest[: CONVOLUTION_ARGUMENTS - 1], rest[CONVOLUTION_ARGUMENTS - 1 :]
+    yield *[Shard(0)] * 3, *[Replicate()] * len(own), *_steps_following(steps, x, 0)
 
 
 def _batch_rank(x: DTensorSpec, batch_dims: int) -> int:

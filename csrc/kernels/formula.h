@@ -72,6 +72,12 @@ void visit_unsigned(size_t bytes, Visitor visit) {
   }
 }
 
+// PReLU and LeakyReLU. A select, because max and min differ from it at NaN and -0.
+template <class M>
+C10_HOST_DEVICE M sloped(M x, M slope) {
+  return x > 0 ? x : slope * x;
+}
+
 struct Bytes16 {
   uint64_t low, high;
 };

@@ -1,10 +1,12 @@
 // Every kernel's entry point. The CUDA ones run on the current stream of the current device.
 #pragma once
 
+#include "kernels/conv.h"
 #include "kernels/count.h"
 #include "kernels/diag.h"
 #include "kernels/gather.h"
 #include "kernels/increment.h"
+#include "kernels/norm.h"
 #include "kernels/prelu.h"
 
 namespace trt_ops {
@@ -13,6 +15,8 @@ namespace cpu {
 void run(const IncrementArgs& args);
 void run(const PreluArgs& args);
 void run(const FusedPreluArgs& args);
+void run(const NormArgs& args);
+void run(const MomentsArgs& args);
 void run(const GatherArgs& args);
 void run(const DiagArgs& args);
 void run(const CountArgs& args);
@@ -23,12 +27,17 @@ namespace gpu {
 void run(const IncrementArgs& args);
 void run(const PreluArgs& args);
 void run(const FusedPreluArgs& args);
+void run(const NormArgs& args);
+void run(const MomentsArgs& args);
 void run(const GatherArgs& args);
 void run(const DiagArgs& args);
 void run(const CountArgs& args);
 uint64_t run(const LargestIdArgs& args);
 // Whether the counting kernel can form the running sums itself, and quicker than a second pass.
 bool counts_cumulatively(const CountArgs& args);
+// These two exist only in a build with code for Hopper. `forced` may name a kernel.
+ConvPlan plan_conv(const ConvShape& shape, std::string_view forced);
+void run(const ConvArgs& args, const ConvPlan& plan);
 }  // namespace gpu
 
 }  // namespace trt_ops

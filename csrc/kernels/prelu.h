@@ -18,17 +18,14 @@ struct FusedPreluArgs {
 
 template <class T>
 struct Prelu : Formula<T, T, T> {
-  // A select, because max and min differ from it at NaN and -0.
-  C10_HOST_DEVICE Math<T> operator()(Math<T> x, Math<T> weight) const {
-    return x > 0 ? x : weight * x;
-  }
+  C10_HOST_DEVICE Math<T> operator()(Math<T> x, Math<T> weight) const { return sloped(x, weight); }
 };
 
 template <class T, class Affine>
 struct FusedPrelu : Formula<T, T, T, Affine, Affine, T> {
   using M = Math<T>;
   C10_HOST_DEVICE M operator()(M x, M weight, M scale, M bias, M residual) const {
-    return Prelu<T>{}(x * scale + bias + residual, weight);
+    return sloped(x * scale + bias + residual, weight);
   }
 };
 

@@ -15,6 +15,27 @@ const char* end_of(const Tensor& tensor) {
   return bytes_of(tensor) + (span_of(dims_of(tensor)).highest + 1) * tensor.element_size();
 }
 
+// Whether the two take different ranges of each period of one buffer, as channels of a
+// channels_last tensor do.
+bool take_turns(const Tensor& a, const Tensor& b) {
+  const Dims first = dims_of(a), second = dims_of(b);
+  if (a.element_size() != b.element_size()) return false;
+  for (const Dim& period : first) {
+    const auto width = [&](const Dims& dims) {
+      int64_t elements = 1;
+      for (const Dim& dim : dims) {
+        if (dim.stride % period.stride != 0) elements += (dim.size - 1) * dim.stride;
+      }
+      return elements * a.element_size();
+    };
+    if (period.stride <= 1) continue;
+    const int64_t bytes = period.stride * a.element_size();
+    const int64_t gap = ((bytes_of(b) - bytes_of(a)) % bytes + bytes) % bytes;
+    if (width(first) <= gap && gap + width(second) <= bytes) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 // ATen's own test sees only zero strides, and would let the windows of `unfold` through.
@@ -34,6 +55,7 @@ void check_writable(const char* op, const char* name, const Tensor& written) {
 Tensor apart_from(const char* op, const char* name, const Tensor& input, const Tensor& written) {
   if (!input.defined() || !has_values(input) || !has_values(written)) return input;
   if (end_of(input) <= bytes_of(written) || end_of(written) <= bytes_of(input)) return input;
+  if (take_turns(input, written)) return input;
   const bool within = bytes_of(written) <= bytes_of(input) && bytes_of(input) < end_of(written);
   const bool overlaps =
       bytes_of(input) == bytes_of(written) ||

@@ -45,11 +45,38 @@ inline bool expect_equal(c10::SymIntArrayRef a, c10::SymIntArrayRef b) {
                     [](const auto& x, const auto& y) { return expect_equal(x, y); });
 }
 
+inline bool is_one(const c10::SymInt& size) { return TORCH_GUARD_OR_FALSE(size.sym_eq(1)); }
+
+inline void check_floating(const char* op, const at::Tensor& x) {
+  TORCH_CHECK(is_arithmetic_float(x.scalar_type()), op, ": x has dtype ",
+              dtype_name(x.scalar_type()), "; expected float16, bfloat16, float32 or float64");
+}
+
+inline void check_like_input(const char* op, const char* name, const at::Tensor& tensor,
+                             const at::Tensor& x) {
+  check_same_device(op, name, tensor, x);
+  TORCH_CHECK(tensor.scalar_type() == x.scalar_type(), op, ": ", name, " has dtype ",
+              dtype_name(tensor.scalar_type()), "; expected x's, ", dtype_name(x.scalar_type()));
+}
+
+// Returns the dimension of `shape` on which the tensor's last dimension lies.
+inline int64_t check_broadcasts(const char* op, const char* name, const at::Tensor& tensor,
+                                c10::SymIntArrayRef shape) {
+  const int64_t rank = shape.size();
+  bool fits = tensor.dim() <= rank;
+  for (int64_t d = -1; fits && d >= -tensor.dim(); --d) {
+    fits = is_one(tensor.sym_size(d)) || expect_equal(tensor.sym_size(d), shape[rank + d]);
+  }
+  TORCH_CHECK(fits, op, ": ", name, " has shape ", tensor.sym_sizes(),
+              "; expected one that broadcasts to x ", shape);
+  return rank - 1;
+}
+
 // Refuses a tensor in which two positions may share one address.
 void check_writable(const char* op, const char* name, const at::Tensor& written);
 
 // Returns `input` in a form that is safe to read while `written` changes. A definite overlap is
-// refused; interleaved views of one buffer, which may well be disjoint, are copied.
+// refused; interleaved views of one buffer, unless they are plainly disjoint, are copied.
 at::Tensor apart_from(const char* op, const char* name, const at::Tensor& input,
                       const at::Tensor& written);
 

@@ -25,18 +25,20 @@ Tensor with_huge_pages(Tensor result) {
 }  // namespace
 
 // ATen's allocators are called directly, which saves a second trip through the dispatcher.
-Tensor allocate(const Tensor& like, c10::SymIntArrayRef sizes, at::ScalarType dtype) {
+Tensor allocate(const Tensor& like, c10::SymIntArrayRef sizes, at::ScalarType dtype,
+                at::MemoryFormat format) {
   if (like.is_cpu())
-    return with_huge_pages(at::detail::empty_cpu(C10_AS_INTARRAYREF_SLOW(sizes), dtype));
+    return with_huge_pages(
+        at::detail::empty_cpu(C10_AS_INTARRAYREF_SLOW(sizes), dtype, /*pin_memory=*/false, format));
 #ifdef TRT_OPS_WITH_CUDA
   if (like.is_cuda()) {
     const auto guard = on_gpu(like.device());
     return at::detail::empty_generic(C10_AS_INTARRAYREF_SLOW(sizes),
                                      c10::cuda::CUDACachingAllocator::get(), kCudaKeys, dtype,
-                                     std::nullopt);
+                                     format);
   }
 #endif
-  return at::empty_symint(sizes, like.options().dtype(dtype));
+  return at::empty_symint(sizes, like.options().dtype(dtype), format);
 }
 
 Tensor allocate_like(const Tensor& like, at::ScalarType dtype) {

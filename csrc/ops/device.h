@@ -12,8 +12,9 @@
 
 namespace trt_ops {
 
-// Contiguous, on the device of `like`.
-at::Tensor allocate(const at::Tensor& like, c10::SymIntArrayRef sizes, at::ScalarType dtype);
+// On the device of `like`.
+at::Tensor allocate(const at::Tensor& like, c10::SymIntArrayRef sizes, at::ScalarType dtype,
+                    at::MemoryFormat format = at::MemoryFormat::Contiguous);
 
 // In the memory format of `like`.
 at::Tensor allocate_like(const at::Tensor& like, at::ScalarType dtype);

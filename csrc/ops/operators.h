@@ -28,6 +28,22 @@ TRT_OPS_OPERATOR(FusedPreluOp, "fused_prelu",
 TRT_OPS_OPERATOR(FusedPreluInPlaceOp, "fused_prelu_",
                  Tensor&(Tensor&, const OptionalTensor&, const OptionalTensor&,
                          const OptionalTensor&, const OptionalTensor&, int64_t));
+
+// The types of `kStepsSchema`, and of a convolution's own arguments.
+#define TRT_OPS_STEPS                                                                         \
+  const OptionalTensor&, const OptionalTensor&, const OptionalTensor&, const OptionalTensor&, \
+      const OptionalTensor&, double, std::optional<int64_t>, std::optional<std::string_view>, \
+      const OptionalTensor&, double, const OptionalTensor&, double, double, std::string_view
+#define TRT_OPS_CONVOLUTION                                                       \
+  const Tensor&, const Tensor&, at::OptionalIntArrayRef, at::OptionalIntArrayRef, \
+      at::OptionalIntArrayRef, bool, at::OptionalIntArrayRef, int64_t
+TRT_OPS_OPERATOR(FusedNormOp, "fused_norm", Tensor(const Tensor&, TRT_OPS_STEPS));
+TRT_OPS_OPERATOR(FusedNormInPlaceOp, "fused_norm_", Tensor&(Tensor&, TRT_OPS_STEPS));
+TRT_OPS_OPERATOR(FusedConvOp, "fused_conv",
+                 Tensor(TRT_OPS_CONVOLUTION, std::optional<bool>, TRT_OPS_STEPS));
+TRT_OPS_OPERATOR(FusedConvIntoOp, "fused_conv_into_",
+                 Tensor&(Tensor&, TRT_OPS_CONVOLUTION, TRT_OPS_STEPS));
+
 TRT_OPS_OPERATOR(BincountOp, "bincount",
                  Tensor(const Tensor&, const OptionalTensor&, SymInt, std::optional<SymInt>,
                         std::optional<at::ScalarType>, int64_t, bool, bool));
@@ -41,6 +57,8 @@ TRT_OPS_OPERATOR(SliceOp, "slice",
 TRT_OPS_OPERATOR(DiagOp, "diag", Tensor(const Tensor&, int64_t, int64_t));
 TRT_OPS_OPERATOR(DiagPartOp, "diag_part", Tensor(const Tensor&, int64_t, int64_t));
 
+#undef TRT_OPS_CONVOLUTION
+#undef TRT_OPS_STEPS
 #undef TRT_OPS_OPERATOR
 
 template <class Op>

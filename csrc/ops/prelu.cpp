@@ -1,5 +1,4 @@
-#include <ATen/autocast_mode.h>
-
+#include "ops/autocast.h"
 #include "ops/checks.h"
 #include "ops/define.h"
 #include "ops/mapping.h"
@@ -9,20 +8,7 @@ namespace {
 
 using Mode = std::optional<std::string_view>;
 
-bool is_one(const SymInt& size) { return TORCH_GUARD_OR_FALSE(size.sym_eq(1)); }
-
-void check_input(const char* op, const Tensor& x) {
-  TORCH_CHECK(is_arithmetic_float(x.scalar_type()), op, ": x has dtype ",
-              dtype_name(x.scalar_type()), "; expected float16, bfloat16, float32 or float64");
-}
-
-void check_like_input(const char* op, const char* name, const Tensor& tensor, const Tensor& x) {
-  check_same_device(op, name, tensor, x);
-  TORCH_CHECK(tensor.scalar_type() == x.scalar_type(), op, ": ", name, " has dtype ",
-              dtype_name(tensor.scalar_type()), "; expected x's, ", dtype_name(x.scalar_type()));
-}
-
-// These three return the dimension of x on which the tensor's last dimension lies.
+// These two return the dimension of x on which the tensor's last dimension lies.
 int64_t check_per_channel(const char* op, const char* name, const Tensor& tensor, const Tensor& x,
                           int64_t dim) {
   dim = checked_dim(op, "dim", dim, x.dim());
@@ -32,23 +18,13 @@ int64_t check_per_channel(const char* op, const char* name, const Tensor& tensor
   return dim;
 }
 
-int64_t check_broadcasts(const char* op, const char* name, const Tensor& tensor, const Tensor& x) {
-  bool fits = tensor.dim() <= x.dim();
-  for (int64_t d = -1; fits && d >= -tensor.dim(); --d) {
-    fits = is_one(tensor.sym_size(d)) || expect_equal(tensor.sym_size(d), x.sym_size(d));
-  }
-  TORCH_CHECK(fits, op, ": ", name, " has shape ", tensor.sym_sizes(),
-              "; expected one that broadcasts to x ", x.sym_sizes());
-  return x.dim() - 1;
-}
-
 int64_t check_weight(const char* op, const Tensor& weight, const Tensor& x, Mode mode,
                      int64_t dim) {
   check_like_input(op, "weight", weight, x);
   if (!mode)
     mode = is_one(weight.sym_numel()) ? "scalar" : weight.dim() == 1 ? "channel" : "element";
   if (*mode == "channel") return check_per_channel(op, "weight", weight, x, dim);
-  if (*mode == "element") return check_broadcasts(op, "weight", weight, x);
+  if (*mode == "element") return check_broadcasts(op, "weight", weight, x.sym_sizes());
   TORCH_CHECK(*mode == "scalar", op, ": mode is '", *mode,
               "'; expected 'scalar', 'channel', 'element' or None");
   TORCH_CHECK(expect_equal(weight.sym_numel(), 1), op, ": weight has shape ", weight.sym_sizes(),
@@ -65,7 +41,7 @@ void run_prelu(const Tensor& out, const Tensor& x, const Tensor& weight, int64_t
 }
 
 Tensor prelu(const Tensor& x, const Tensor& weight, Mode mode, int64_t dim) {
-  check_input("prelu", x);
+  check_floating("prelu", x);
   const int64_t weight_dim = check_weight("prelu", weight, x, mode, dim);
   Tensor out = allocate_like(x, x.scalar_type());
   run_prelu(out, x, weight, weight_dim);
@@ -73,7 +49,7 @@ Tensor prelu(const Tensor& x, const Tensor& weight, Mode mode, int64_t dim) {
 }
 
 Tensor& prelu_(Tensor& x, const Tensor& weight, Mode mode, int64_t dim) {
-  check_input("prelu_", x);
+  check_floating("prelu_", x);
   const int64_t weight_dim = check_weight("prelu_", weight, x, mode, dim);
   check_writable("prelu_", "x", x);
   run_prelu(x, x, apart_from("prelu_", "weight", weight, x), weight_dim);
@@ -85,13 +61,13 @@ class Fusion {
   Fusion(const char* op, const Tensor& x, const OptionalTensor& weight, const OptionalTensor& scale,
          const OptionalTensor& bias, const OptionalTensor& residual, int64_t dim)
       : op_(op), x_(x) {
-    check_input(op, x);
+    check_floating(op, x);
     if (weight) weight_ = {*weight, check_weight(op, *weight, x, std::nullopt, dim)};
     if (scale) scale_ = checked_affine("scale", *scale, dim);
     if (bias) bias_ = checked_affine("bias", *bias, dim);
     if (residual) {
       check_like_input(op, "residual", *residual, x);
-      residual_ = {*residual, check_broadcasts(op, "residual", *residual, x)};
+      residual_ = {*residual, check_broadcasts(op, "residual", *residual, x.sym_sizes())};
     }
   }
 
@@ -160,26 +136,17 @@ Tensor& fused_prelu_(Tensor& x, const OptionalTensor& weight, const OptionalTens
   return x;
 }
 
-template <class T>
-T cast(at::ScalarType dtype, const T& tensor, const Tensor& x) {
-  if (!at::isFloatingType(dtype) || x.is_meta()) return tensor;  // the operator will refuse these
-  return at::autocast::cached_cast(dtype, tensor, x.device().type());
-}
-
-at::ScalarType autocast_dtype(const Tensor& x) {
-  return x.is_meta() ? x.scalar_type() : at::autocast::get_autocast_dtype(x.device().type());
-}
-
 // These cast as autocast does for F.prelu. An in-place form cannot change x's dtype, so there the
 // other operands follow x.
 template <class Op, class X>
 X call_with_weight_like_x(X x, const Tensor& weight, Mode mode, int64_t dim) {
   const c10::impl::ExcludeDispatchKeyGuard once(c10::autocast_dispatch_keyset);
-  return handle<Op>().call(x, cast(x.scalar_type(), weight, x), mode, dim);
+  return handle<Op>().call(x, autocast_to(x.scalar_type(), weight, x), mode, dim);
 }
 
 Tensor autocast_prelu(const Tensor& x, const Tensor& weight, Mode mode, int64_t dim) {
-  return call_with_weight_like_x<PreluOp, Tensor>(cast(autocast_dtype(x), x, x), weight, mode, dim);
+  return call_with_weight_like_x<PreluOp, Tensor>(autocast_to(autocast_dtype(x), x, x), weight,
+                                                  mode, dim);
 }
 
 template <class Op, class X>
@@ -187,8 +154,9 @@ X call_with_operands_like_x(X x, const OptionalTensor& weight, const OptionalTen
                             const OptionalTensor& bias, const OptionalTensor& residual,
                             int64_t dim) {
   const c10::impl::ExcludeDispatchKeyGuard once(c10::autocast_dispatch_keyset);
-  return handle<Op>().call(x, cast(x.scalar_type(), weight, x), cast(at::kFloat, scale, x),
-                           cast(at::kFloat, bias, x), cast(x.scalar_type(), residual, x), dim);
+  return handle<Op>().call(x, autocast_to(x.scalar_type(), weight, x),
+                           autocast_to(at::kFloat, scale, x), autocast_to(at::kFloat, bias, x),
+                           autocast_to(x.scalar_type(), residual, x), dim);
 }
 
 // Only the activation lowers precision, as when the steps are separate operators.
@@ -197,7 +165,7 @@ Tensor autocast_fused_prelu(const Tensor& x, const OptionalTensor& weight,
                             const OptionalTensor& residual, int64_t dim) {
   const Tensor result =
       call_with_operands_like_x<FusedPreluOp, Tensor>(x, weight, scale, bias, residual, dim);
-  return weight ? cast(autocast_dtype(x), result, x) : result;
+  return weight ? autocast_to(autocast_dtype(x), result, x) : result;
 }
 
 }  // namespace

@@ -53,13 +53,47 @@ __device__ Pack<T, N> load_past_l1(const T* address) {
   }
 }
 
-__device__ inline void prefetch_to_l2(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 template <class T, int N>
 __device__ void store(T* address, const Pack<T, N>& pack) {
   *reinterpret_cast<Raw<sizeof(pack)>*>(address) = from_bits<Raw<sizeof(pack)>>(pack);
+}
+
+// Hides what a vector holds until here. Otherwise the compiler may unpack it as soon as it is
+// loaded, and so wait for it.
+template <class Bits>
+__device__ Bits sealed(const Bits& bits) {
+  if constexpr (sizeof(Bits) < sizeof(uint32_t)) {
+    return bits;
+  } else {
+    auto words = from_bits<Pack<uint32_t, sizeof(Bits) / sizeof(uint32_t)>>(bits);
+#pragma unroll
+    for (uint32_t& word : words.value) asm volatile("" : "+r"(word));
+    return from_bits<Bits>(words);
+  }
+}
+
+template <class T, int N>
+__device__ Pack<T, N> rounded(const Math<T>* values) {
+  Pack<T, N> pack;
+#pragma unroll
+  for (int n = 0; n < N; ++n) pack.value[n] = values[n];
+  return pack;
+}
+
+// Rounds and stores N values with one instruction, which the compiler cannot split.
+template <int N, class T>
+__device__ void store_rounded(T* address, const Math<T>* values) {
+  if constexpr (sizeof(T) * N == kVectorBytes) {
+    const auto bits = from_bits<uint4>(rounded<T, N>(values));
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(bits.x),
+                 "r"(bits.y), "r"(bits.z), "r"(bits.w));
+  } else {
+    store(address, rounded<T, N>(values));
+  }
+}
+
+__device__ inline void prefetch_to_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 }  // namespace trt_ops::gpu

@@ -19,13 +19,14 @@ Device describe(int index) {
     check(cudaDeviceGetAttribute(&value, name, index));
     return value;
   };
+  const int major = attribute(cudaDevAttrComputeCapabilityMajor);
+  const int minor = attribute(cudaDevAttrComputeCapabilityMinor);
   cudaFuncAttributes probe{};
   const cudaError_t status = cudaFuncGetAttributes(&probe, probe_kernel());
   if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction ||
       status == cudaErrorUnsupportedPtxVersion) {
     cudaGetLastError();
-    const std::string capability = c10::str(attribute(cudaDevAttrComputeCapabilityMajor), ".",
-                                            attribute(cudaDevAttrComputeCapabilityMinor));
+    const std::string capability = c10::str(major, ".", minor);
     TORCH_CHECK(false, "torch_trt_ops was built without code for GPU ", index,
                 " (compute capability ", capability,
                 "). Rebuild it in its source folder with: ", "TORCH_CUDA_ARCH_LIST=", capability,
@@ -38,7 +39,7 @@ Device describe(int index) {
   // Code built for Turing keeps to Turing's limit, so that a newer GPU can test those paths.
   constexpr int kTuringSharedBytes = 64 << 10;
   const int shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
-  return {index, attribute(cudaDevAttrMultiProcessorCount),
+  return {index, 10 * major + minor, attribute(cudaDevAttrMultiProcessorCount),
           probe.ptxVersion < 80 ? std::min(shared_bytes, kTuringSharedBytes) : shared_bytes,
           probe.ptxVersion >= 90 && driver >= kCapturesDependentLaunches};
 }
@@ -64,15 +65,11 @@ cudaFunction_t load(const void* symbol, const Device& device, const Launch& shap
   return function;
 }
 
-// 0.3 us quicker than the runtime, which looks the function up each time. The entry point is
-// fetched at run time so that the library loads on a machine without a driver.
+// 0.3 us quicker than the runtime, which looks the function up each time.
 bool launch_in_driver(cudaFunction_t function, const Launch& shape, cudaStream_t stream,
                       unsigned overlaps, void** arguments) {
-  static const auto launch = [] {
-    void* entry = nullptr;
-    check(cudaGetDriverEntryPointByVersion("cuLaunchKernelEx", &entry, 12000, cudaEnableDefault));
-    return reinterpret_cast<decltype(&cuLaunchKernelEx)>(entry);
-  }();
+  static const auto launch =
+      reinterpret_cast<decltype(&cuLaunchKernelEx)>(driver_function("cuLaunchKernelEx"));
   CUlaunchAttribute overlap{CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
   overlap.value.programmaticStreamSerializationAllowed = 1;
   const dim3 &grid = shape.grid, &block = shape.block;
@@ -122,6 +119,12 @@ void Kernel::enqueue(const void* symbol, const Device& device, const Launch& sha
 }
 
 void check(cudaError_t status) { C10_CUDA_CHECK(status); }
+
+void* driver_function(const char* name) {
+  void* entry = nullptr;
+  check(cudaGetDriverEntryPointByVersion(name, &entry, 12000, cudaEnableDefault));
+  return entry;
+}
 
 Scratch allocate_scratch(size_t bytes) {
   return owning(c10::cuda::CUDACachingAllocator::get()->allocate(bytes));

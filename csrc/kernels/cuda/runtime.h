@@ -13,6 +13,7 @@ namespace trt_ops::gpu {
 
 struct Device {
   int index;
+  int capability;  // such as 90
   int multiprocessors;
   int shared_bytes;  // the most that one block may ask for
   // Programmatic dependent launch needs a Hopper or later GPU, and code compiled for one.
@@ -40,6 +41,9 @@ class Kernel {
 };
 
 void check(cudaError_t status);
+
+// Fetched at run time, so that the library loads on a machine without a driver.
+void* driver_function(const char* name);
 
 // From PyTorch's caching allocator, ordered on the current stream.
 using Scratch = std::shared_ptr<char>;

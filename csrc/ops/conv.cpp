@@ -1,0 +1,103 @@
+// fused_conv and fused_conv_into_.
+#include "ops/autocast.h"
+#include "ops/checks.h"
+#include "ops/convolution.h"
+#include "ops/define.h"
+
+namespace trt_ops {
+namespace {
+
+using Sizes = Convolution::Sizes;
+
+at::MemoryFormat result_format(const Tensor& x, const Tensor& weight,
+                               std::optional<bool> channels_last) {
+  if (!channels_last) {
+    const at::MemoryFormat own = x.suggest_memory_format();
+    return own != at::MemoryFormat::Contiguous ? own : weight.suggest_memory_format();
+  }
+  if (!*channels_last) return at::MemoryFormat::Contiguous;
+  TORCH_CHECK(x.dim() > 3, "fused_conv: got channels_last for x of shape ", x.sym_sizes(),
+              "; expected a 2-D or 3-D convolution");
+  return x.dim() == 4 ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::ChannelsLast3d;
+}
+
+template <class... Arguments>
+Tensor fused_conv(const Tensor& x, const Tensor& weight, Sizes stride, Sizes padding,
+                  Sizes dilation, bool transposed, Sizes output_padding, int64_t groups,
+                  std::optional<bool> channels_last, Arguments... arguments) {
+  const Convolution conv("fused_conv", x, weight, stride, padding, dilation, transposed,
+                         output_padding, groups);
+  const Steps steps("fused_conv", x, conv.shape(), arguments...);
+  const at::MemoryFormat format = result_format(x, weight, channels_last);
+  return has_values(x) ? conv.run(steps, format)
+                       : allocate(x, conv.shape(), x.scalar_type(), format);
+}
+
+template <class... Arguments>
+Tensor& fused_conv_into_(Tensor& out, const Tensor& x, const Tensor& weight, Sizes stride,
+                         Sizes padding, Sizes dilation, bool transposed, Sizes output_padding,
+                         int64_t groups, Arguments... arguments) {
+  const char* const op = "fused_conv_into_";
+  const Tensor own_x = apart_from(op, "x", x, out),
+               own_weight = apart_from(op, "weight", weight, out);
+  const Convolution conv(op, own_x, own_weight, stride, padding, dilation, transposed,
+                         output_padding, groups);
+  Steps steps(op, x, conv.shape(), arguments...);
+  check_like_input(op, "out", out, x);
+  TORCH_CHECK(expect_equal(out.sym_sizes(), conv.shape()), op, ": out has shape ", out.sym_sizes(),
+              "; expected the result's, ", conv.shape());
+  check_writable(op, "out", out);
+  steps.keep_apart_from(out);
+  if (has_values(out)) conv.run_into(out, steps);
+  return out;
+}
+
+// Casts x, weight and the residual. The steps read their other tensors in any dtype.
+template <class Call, class... Arguments>
+decltype(auto) call_in_dtype(at::ScalarType dtype, Call call, const Tensor& x, const Tensor& weight,
+                             Arguments... arguments) {
+  const c10::impl::ExcludeDispatchKeyGuard once(c10::autocast_dispatch_keyset);
+  std::tuple<std::decay_t<Arguments>...> rest(arguments...);
+  OptionalTensor& residual = std::get<sizeof...(Arguments) - kResidualFromEnd>(rest);
+  residual = autocast_to(dtype, residual, x);
+  return std::apply(
+      [&](const auto&... others) -> decltype(auto) {
+        return call(autocast_to(dtype, x, x), autocast_to(dtype, weight, x), others...);
+      },
+      rest);
+}
+
+template <class... Arguments>
+Tensor autocast_conv(const Tensor& x, Arguments... arguments) {
+  const auto call = [](const auto&... cast) { return handle<FusedConvOp>().call(cast...); };
+  return call_in_dtype(autocast_dtype(x), call, x, arguments...);
+}
+
+template <class... Arguments>
+Tensor& autocast_conv_into(Tensor& out, Arguments... arguments) {
+  const auto call = [&](const auto&... cast) -> Tensor& {
+    return handle<FusedConvIntoOp>().call(out, cast...);
+  };
+  return call_in_dtype(out.scalar_type(), call, arguments...);
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(torch_trt_ops, library) {
+  const char* const conv =
+      "Tensor x, Tensor weight, int[]? stride=None, int[]? padding=None, int[]? dilation=None, "
+      "bool transposed=False, int[]? output_padding=None, int groups=1, ";
+  define<FusedConvOp, fused_conv>(library,
+                                  c10::str(conv, "bool? channels_last=None, ", kStepsSchema));
+  define<FusedConvIntoOp, fused_conv_into_>(library,
+                                            c10::str("Tensor(a!) out, ", conv, kStepsSchema));
+  constexpr FusedConvOp::Signature* kAutocast = autocast_conv;
+  constexpr FusedConvIntoOp::Signature* kAutocastInto = autocast_conv_into;
+  for (const auto key : {c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA}) {
+    library.impl(FusedConvOp::kName, key, kAutocast);
+    library.impl(FusedConvIntoOp::kName, key, kAutocastInto);
+  }
+  library.def("_force_conv_kernel(str name) -> str", &force_conv_kernel);
+}
+
+}  // namespace trt_ops

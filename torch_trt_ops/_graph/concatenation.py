@@ -1,0 +1,144 @@
+"""Has convolutions write their channels straight into the result of the `cat` that joins them.
+
+A dense block's cats, of which each extends the one before, become ranges of one buffer.
+"""
+
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+
+from ..fused import fused_conv, fused_conv_into_
+from .calls import Kind, call_of, is_fresh
+from .emitting import insert
+from .facts import facts_of, known_facts
+from .outcome import Outcome
+
+_ALIGNMENT = 8  # channels, so that every range starts a vector
+
+
+def new_channels(
+    x: Tensor, channels: int, margin: list[int], stride: list[int], dtype: torch.dtype | None
+) -> Tensor:
+    """An empty channels_last tensor, as high and wide as the result of a convolution of `x`."""
+    rows, columns = (
+        (x.size(2) + margin[0]) // stride[0] + 1,
+        (x.size(3) + margin[1]) // stride[1] + 1,
+    )
+    return x.new_empty([x.size(0), rows, columns, channels], dtype=dtype).permute(0, 3, 1, 2)
+
+
+def _is_only_read(node: fx.Node) -> bool:
+    """By operations that do not mind its strides, and keep no view of it."""
+    readers = (Kind.QUERY, Kind.FOLLOWS, Kind.SETTLES)
+    return is_fresh(node) and all(
+        call_of(user).kind in readers and not call_of(user).in_place for user in node.users
+    )
+
+
+def _parts_of(cat: fx.Node) -> list[fx.Node] | None:
+    def along_channels(tensors: Any, dim: Any = 0, axis: Any = None) -> Any:
+        return list(tensors) if (dim if axis is None else axis) in (1, -3) else None
+
+    facts = facts_of(cat)
+    if call_of(cat).name not in ("cat", "concat") or facts is None or facts.rank != 4:
+        return None
+    parts = along_channels(*cat.args, **cat.kwargs)
+    if not parts or not cat.meta.get("loose") or not _is_only_read(cat):
+        return None
+    fits = all(
+        (own := facts_of(part))
+        and (own.rank, own.dtype) == (4, facts.dtype)
+        and own.fixed[1]
+        and own.shape[1] % _ALIGNMENT == 0
+        and _is_only_read(part)
+        for part in parts
+    )
+    return parts if fits and len(set(parts)) == len(parts) else None
+
+
+def _chains(graph: fx.Graph) -> list[tuple[list[fx.Node], dict[fx.Node, int]]]:
+    """Each buffer's parts, and how many of the first ones each of its cats joins."""
+    chains: list[tuple[list[fx.Node], dict[fx.Node, int]]] = []
+    for node in graph.nodes:
+        if (parts := _parts_of(node)) is None:
+            continue
+        for known, cats in chains:
+            # cat([cat([a, b]), c]) extends [a, b], as cat([a, b, c]) does.
+            spelled = known[: cats[parts[0]]] + parts[1:] if parts[0] in cats else parts
+            if spelled[: len(known)] == known and len({*spelled, *cats}) == len(spelled) + len(
+                cats
+            ):
+                known[:], cats[node] = spelled, len(spelled)
+                break
+        else:
+            chains.append((parts, {node: len(parts)}))
+    return chains
+
+
+def _can_write_anywhere(part: fx.Node) -> bool:
+    return part.target is fused_conv and part.meta["loose"] and not part.kwargs["transposed"]
+
+
+def _allocate(before: fx.Node, like: fx.Node, channels: int) -> fx.Node:
+    facts = known_facts(like)
+    x, margin, stride = like, [-1, -1], [1, 1]
+    if before is like:  # a convolution, which has yet to run
+        given: dict[str, Any] = like.kwargs
+        taps = known_facts(given["weight"]).shape[2:]
+        x, stride = like.all_input_nodes[0], given["stride"]
+        margin = [
+            2 * p - d * (k - 1) - 1
+            for p, d, k in zip(given["padding"], given["dilation"], taps, strict=True)
+        ]
+    dtype = None if known_facts(x).dtype == facts.dtype else facts.dtype
+    return insert(before, new_channels, x, channels, margin, stride, dtype, facts=None)
+
+
+def _share(parts: list[fx.Node], cats: dict[fx.Node, int], direct: list[fx.Node]) -> None:
+    graph, first_cat = parts[0].graph, next(iter(cats))
+    ends = list(accumulate(known_facts(part).shape[1] for part in parts))
+    first = min(direct)
+    buffer = (
+        _allocate(first, first, ends[-1])
+        if first < first_cat
+        else _allocate(first_cat, parts[0], ends[-1])
+    )
+
+    def channels(before: fx.Node, like: fx.Node, end: int) -> fx.Node:
+        facts = replace(known_facts(like), strides=(0,) * 4)
+        return insert(
+            before, "narrow", buffer, 1, end - facts.shape[1], facts.shape[1], facts=facts
+        )
+
+    copied = 0
+    for cat, count in cats.items():
+        for part, end in zip(parts[copied:count], ends[copied:], strict=False):
+            if part not in direct:
+                insert(cat, "copy_", channels(cat, part, end), part, facts=None)
+        cat.replace_all_uses_with(channels(cat, cat, ends[count - 1]))
+        copied = count
+    for cat in cats:
+        graph.erase_node(cat)
+    for part in direct:
+        part.args = (channels(part, part, ends[parts.index(part)]), *part.args)
+        part.kwargs = {
+            name: value for name, value in part.kwargs.items() if name != "channels_last"
+        }
+        part.target = fused_conv_into_
+
+
+def share_buffers(graph: fx.Graph, outcome: Outcome) -> None:
+    for parts, cats in _chains(graph):
+        if any(part._erased for part in parts):  # a cat that now is a range of another buffer
+            continue
+        direct = list(filter(_can_write_anywhere, parts))
+        widths = {part: known_facts(part).shape[1] for part in parts}
+        copied = sum(width for part, width in widths.items() if part not in direct)
+        # Copying into a range is slower than cat's own copying, so it must be the lesser share.
+        if direct and 2 * copied <= sum(known_facts(cat).shape[1] for cat in cats):
+            for cat in cats:
+                outcome.note(cat, "shared a buffer instead of")
+            _share(parts, cats, direct)
