@@ -21,9 +21,9 @@ def shuffle_pixels(
         0, 1, 4, 2, 5, 3
     )
     if channels_last:
-        cells = functional.slice(cells.movedim(1, 5), [0], [x.size(0)]).movedim(5, 1)
+        cells = functional.slice(cells.movedim(1, 5), [0], [1 << 62]).movedim(5, 1)
     else:
-        cells = functional.slice(cells, [0], [x.size(0)])
+        cells = functional.slice(cells, [0], [1 << 62])
     if skip is not None:
         functional.fused_prelu_(cells, None, residual=skip.unsqueeze(3).unsqueeze(5))
     return cells.flatten(4, 5).flatten(2, 3)
