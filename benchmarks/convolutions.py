@@ -18,7 +18,13 @@ from .problems import Row
 from .race import ROTATED_BYTES, Result
 
 TILES = ["32x4", "64x4", "64x2", "96x2", "128x2", "32x1", "64x1", "128x1"]
-KERNELS = ["stock", "depthwise", *(f"{way} {t}" for t in TILES for way in ("resident", "streamed"))]
+KERNELS = [
+    "stock",
+    "depthwise",
+    "direct 64",
+    "direct 128",
+    *(f"{way} {t}" for t in TILES for way in ("resident", "streamed")),
+]
 force = torch.ops.torch_trt_ops._force_conv_kernel
 
 # Samples, inputs, outputs, rows, columns, taps and stride. No inputs means depthwise.

@@ -145,6 +145,17 @@ def test_random_shapes_match_exactly(device, seed):
         )
 
 
+@pytest.mark.parametrize("length", [130, 1024, 2051])
+@pytest.mark.parametrize(("taps", "dilation"), [(3, 1), (3, 128), (31, 1), (2, 3)])
+def test_depthwise_lines_match_exactly(length, taps, dilation, device):
+    options = {"padding": [dilation * (taps // 2)], "dilation": [dilation], "groups": 5}
+    for dtype, layout in zip(HALVES, ("contiguous", "padded"), strict=True):
+        kernels = ["depthwise 1-D"]
+        assert check_exactly(
+            device, (3, 5, length), (5, 1, taps), dtype, layout, kernels, **options
+        )
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("name", ["many_tiles", "wide", "stride", "first_layer", "depthwise"])
 @pytest.mark.parametrize("dtype", HALVES, ids=str)

@@ -1,4 +1,4 @@
-// A 2-D convolution and its epilogue, for the GPUs that have kernels for both in one.
+// A convolution and its epilogue, for the GPUs that have kernels for both in one.
 #pragma once
 
 #include <string>
@@ -20,6 +20,12 @@ struct Image {
   bool has_channel_vectors() const {
     return channel == 1 && is_aligned(data, 16) && (sample | row | column) % 8 == 0;
   }
+
+  // And whether the copy engine can address them, which takes no broadcasting.
+  bool is_boxable(int64_t samples, int64_t rows, int64_t columns) const {
+    return has_channel_vectors() && (sample || samples == 1) && (row || rows == 1) &&
+           (column || columns == 1);
+  }
 };
 
 // The rows or the columns.
@@ -30,8 +36,12 @@ struct Axis {
 struct ConvShape {
   int32_t samples, inputs, outputs, groups;  // inputs and outputs count channels
   Axis y, x;
+  int32_t is_line;          // a 1-D convolution, along planar rows
+  int32_t has_tidy_filter;  // contiguous and aligned
+  int32_t has_tidy_result;  // or else the kernel's must be copied
 };
 
+// But for a line, `out` and `residual` are boxable, with room for whole vectors of channels.
 struct ConvArgs {
   c10::ScalarType dtype;  // float16 or bfloat16
   ConvShape shape;
@@ -40,14 +50,16 @@ struct ConvArgs {
 };
 
 // Which kernel convolves, and with what tile. docs/convolution.md explains them.
-enum class ConvKernel { kStock, kResident, kStreamed, kDepthwise };
+enum class ConvKernel { kStock, kResident, kStreamed, kDirect, kDepthwise, kDepthwise1d };
 
 struct ConvPlan {
   ConvKernel kernel = ConvKernel::kStock;
   int channels = 0, blocks = 0;  // of a tile
 
   std::string name() const {
+    if (kernel == ConvKernel::kDepthwise1d) return "depthwise 1-D";
     if (channels == 0) return kernel == ConvKernel::kStock ? "stock" : "depthwise";
+    if (kernel == ConvKernel::kDirect) return c10::str("direct ", channels);
     return c10::str(kernel == ConvKernel::kResident ? "resident " : "streamed ", channels, "x",
                     blocks);
   }

@@ -77,9 +77,13 @@ struct Epilogue {
   bool has_residual = false;
   Constant eps = 0, negative_slope = 0, alpha = 1, beta = 1;
 
-  bool has_norm() const { return mean.data || var.data || scale.data || shift.data; }
-  bool has_channel_operands() const { return has_norm() || bias.data || slopes.stride != 0; }
-  bool is_empty() const {
+  C10_HOST_DEVICE bool has_norm() const {
+    return mean.data || var.data || scale.data || shift.data;
+  }
+  C10_HOST_DEVICE bool has_channel_operands() const {
+    return has_norm() || bias.data || slopes.stride != 0;
+  }
+  C10_HOST_DEVICE bool is_empty() const {
     return !has_channel_operands() && !has_residual && activation == Activation::kNone;
   }
 

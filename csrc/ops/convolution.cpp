@@ -6,21 +6,6 @@
 #include "ops/layout.h"
 
 namespace trt_ops {
-namespace {
-
-thread_local std::string forced_kernel;
-thread_local ConvPlan last_plan;
-
-// Broadcasts `tensor` to four dimensions.
-Image as_image(const Tensor& tensor) {
-  if (!tensor.defined()) return {};
-  const auto stride = [&](int64_t from_end) {
-    return from_end < -tensor.dim() || tensor.size(from_end) == 1 ? 0 : tensor.stride(from_end);
-  };
-  return {const_cast<char*>(bytes_of(tensor)), stride(-4), stride(-3), stride(-2), stride(-1)};
-}
-
-}  // namespace
 
 Convolution::Convolution(const char* op, const Tensor& x, const Tensor& weight, Sizes stride,
                          Sizes padding, Sizes dilation, bool transposed, Sizes output_padding,
@@ -73,65 +58,26 @@ SymInt Convolution::result_size(int64_t axis) const {
   return (transposed_ || stride == 1 ? room : room / stride) + 1;
 }
 
-// Our kernels count pixels in 32 bits, and elements in 64.
-std::optional<ConvShape> Convolution::shape_for_kernels() const {
-  constexpr int64_t kMaxSize = 1 << 16, kMaxReach = 64, kMaxReduction = 1 << 22,
-                    kMaxPixels = 1 << 30;
-  if (!x_.is_cuda() || x_.dim() != 4 || x_.element_size() != 2 || transposed_) return std::nullopt;
-  const at::IntArrayRef in = x_.sizes(), taps = weight_.sizes(),
-                        out = C10_AS_INTARRAYREF_SLOW(shape_);
-  bool fits = std::max(in[1], out[1]) <= kMaxSize &&
-              (in[1] + 64) * taps[2] * taps[3] <= kMaxReduction &&
-              std::max(in[0] * in[2] * in[3], out[0] * out[2] * out[3]) <= kMaxPixels &&
-              (in[3] + 4 * kMaxReach) * (in[1] + 8) <= kMaxPixels;
-  const auto axis = [&](int a) {
-    fits &= std::max({taps[a + 2] * dilation_[a], stride_[a], padding_[a]}) <= kMaxReach;
-    const int dilation = taps[a + 2] == 1 ? 1 : dilation_[a];
-    return Axis{int(in[a + 2]),  int(out[a + 2]),  int(taps[a + 2]),
-                int(stride_[a]), int(padding_[a]), dilation};
-  };
-  const ConvShape shape{int(in[0]), int(in[1]), int(out[1]), int(groups_), axis(0), axis(1)};
-  return fits ? std::optional(shape) : std::nullopt;
-}
-
-ConvPlan Convolution::plan() const {
-#ifdef TRT_OPS_WITH_HOPPER
-  if (const auto shape = shape_for_kernels()) {
-    const auto guard = on_gpu(x_.device());
-    return last_plan = gpu::plan_conv(*shape, forced_kernel);
-  }
-#endif
-  return last_plan = {};
+std::optional<ConvKernels> Convolution::own_kernels(bool is_tidy) const {
+  if (transposed_) return std::nullopt;
+  const ConvKernels kernels(x_, weight_, C10_AS_INTARRAYREF_SLOW(shape_), stride_, padding_,
+                            dilation_, groups_, is_tidy);
+  return kernels.are_quicker() ? std::optional(kernels) : std::nullopt;
 }
 
 Tensor Convolution::run(const Steps& steps, at::MemoryFormat format) const {
-  const ConvPlan chosen = plan();
-  if (chosen.kernel == ConvKernel::kStock) return run_stock(steps, {}, format);
+  const auto kernels =
+      own_kernels(format == at::MemoryFormat::ChannelsLast && shape_[1].expect_int() % 8 == 0);
+  if (!kernels) return run_stock(steps, {}, format);
   Tensor out = allocate(x_, shape_, x_.scalar_type(), format);
-  run_planned(out, steps, chosen);
+  kernels->run(out, steps);
   return out;
 }
 
 void Convolution::run_into(const Tensor& out, const Steps& steps) const {
-  const ConvPlan chosen = plan();
-  if (chosen.kernel != ConvKernel::kStock) return run_planned(out, steps, chosen);
-  run_stock(steps, out, out.suggest_memory_format());
-}
-
-void Convolution::run_planned(const Tensor& out, const Steps& steps, const ConvPlan& plan) const {
-#ifdef TRT_OPS_WITH_HOPPER
   mutable_bytes_of(out);  // first: asking for it may move a copy-on-write tensor's memory
-  // The kernels would copy a planar input themselves, but a transposition is quicker.
-  const bool transposes = x_.size(1) % 8 == 0 && x_.stride(1) != 1;
-  const Tensor x = transposes ? in_format(x_, at::MemoryFormat::ChannelsLast) : x_;
-  ConvArgs args{x.scalar_type(), *shape_for_kernels(),       as_image(x),     as_image(weight_),
-                as_image(out),   as_image(steps.residual()), steps.epilogue()};
-  const bool fuses = !steps.needs_statistics() && !args.epilogue.varies_by_sample();
-  if (!fuses) args.residual = {}, args.epilogue = {};
-  const auto guard = on_gpu(x.device());
-  gpu::run(args, plan);
-  if (!fuses) steps.run(out, out);
-#endif
+  if (const auto kernels = own_kernels(ConvKernels::is_tidy(out))) return kernels->run(out, steps);
+  run_stock(steps, out, out.suggest_memory_format());
 }
 
 // channels_last if the input or the result is, unless the CPU would lose more on copying the
@@ -164,11 +110,6 @@ Tensor Convolution::run_stock(const Steps& steps, const Tensor& out,
                        format);
   if (out.defined() || !(bias || steps.is_empty())) steps.run(out.defined() ? out : y, y);
   return y;
-}
-
-std::string force_conv_kernel(std::string name) {
-  forced_kernel = std::move(name);
-  return last_plan.name();
 }
 
 }  // namespace trt_ops

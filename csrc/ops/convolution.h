@@ -1,7 +1,7 @@
-// A convolution's arguments, checked, and the two ways to compute it.
+// A convolution's arguments, checked, and the choice between our kernels and PyTorch's.
 #pragma once
 
-#include "ops/steps.h"
+#include "ops/conv_kernels.h"
 
 namespace trt_ops {
 
@@ -23,9 +23,7 @@ class Convolution {
 
   PerAxis per_axis(const char* name, Sizes given, int64_t least) const;
   SymInt result_size(int64_t axis) const;
-  std::optional<ConvShape> shape_for_kernels() const;
-  ConvPlan plan() const;
-  void run_planned(const Tensor& out, const Steps& steps, const ConvPlan& plan) const;
+  std::optional<ConvKernels> own_kernels(bool is_tidy) const;
   at::MemoryFormat stock_format(at::MemoryFormat result) const;
   Tensor run_stock(const Steps& steps, const Tensor& out, at::MemoryFormat format) const;
 
@@ -36,9 +34,5 @@ class Convolution {
   int64_t groups_;
   c10::SmallVector<SymInt, 5> shape_;
 };
-
-// For tests and tuning: makes this thread use the kernel of that name wherever it fits, or with an
-// empty name the quickest. Returns the name of the kernel that the thread used last.
-std::string force_conv_kernel(std::string name);
 
 }  // namespace trt_ops

@@ -22,12 +22,9 @@ _ALIGNMENT = 8  # channels, so that every range starts a vector
 def new_channels(
     x: Tensor, channels: int, margin: list[int], stride: list[int], dtype: torch.dtype | None
 ) -> Tensor:
-    """An empty channels_last tensor, as high and wide as the result of a convolution of `x`."""
-    rows, columns = (
-        (x.size(2) + margin[0]) // stride[0] + 1,
-        (x.size(3) + margin[1]) // stride[1] + 1,
-    )
-    return x.new_empty([x.size(0), rows, columns, channels], dtype=dtype).permute(0, 3, 1, 2)
+    """An empty channels_last tensor, of the same size as the result of a convolution of `x`."""
+    sizes = [(x.size(axis + 2) + margin[axis]) // stride[axis] + 1 for axis in range(len(margin))]
+    return x.new_empty([x.size(0)] + sizes + [channels], dtype=dtype).movedim(-1, 1)  # noqa: RUF005
 
 
 def _is_only_read(node: fx.Node) -> bool:
@@ -40,17 +37,17 @@ def _is_only_read(node: fx.Node) -> bool:
 
 def _parts_of(cat: fx.Node) -> list[fx.Node] | None:
     def along_channels(tensors: Any, dim: Any = 0, axis: Any = None) -> Any:
-        return list(tensors) if (dim if axis is None else axis) in (1, -3) else None
+        return list(tensors) if (dim if axis is None else axis) == 1 else None
 
     facts = facts_of(cat)
-    if call_of(cat).name not in ("cat", "concat") or facts is None or facts.rank != 4:
+    if call_of(cat).name not in ("cat", "concat") or facts is None or facts.rank not in (4, 5):
         return None
     parts = along_channels(*cat.args, **cat.kwargs)
     if not parts or not cat.meta.get("loose") or not _is_only_read(cat):
         return None
     fits = all(
         (own := facts_of(part))
-        and (own.rank, own.dtype) == (4, facts.dtype)
+        and (own.rank, own.dtype) == (facts.rank, facts.dtype)
         and own.fixed[1]
         and own.shape[1] % _ALIGNMENT == 0
         and _is_only_read(part)
@@ -84,7 +81,7 @@ def _can_write_anywhere(part: fx.Node) -> bool:
 
 def _allocate(before: fx.Node, like: fx.Node, channels: int) -> fx.Node:
     facts = known_facts(like)
-    x, margin, stride = like, [-1, -1], [1, 1]
+    x, margin, stride = like, [-1] * (facts.rank - 2), [1] * (facts.rank - 2)
     if before is like:  # a convolution, which has yet to run
         given: dict[str, Any] = like.kwargs
         taps = known_facts(given["weight"]).shape[2:]
@@ -108,7 +105,7 @@ def _share(parts: list[fx.Node], cats: dict[fx.Node, int], direct: list[fx.Node]
     )
 
     def channels(before: fx.Node, like: fx.Node, end: int) -> fx.Node:
-        facts = replace(known_facts(like), strides=(0,) * 4)
+        facts = replace(known_facts(like), strides=(0,) * known_facts(like).rank)
         return insert(
             before, "narrow", buffer, 1, end - facts.shape[1], facts.shape[1], facts=facts
         )

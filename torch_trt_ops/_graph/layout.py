@@ -23,15 +23,14 @@ def _uses_tensor_cores(dtype: torch.dtype) -> bool:
 
 
 def _pays(result: Facts) -> bool:
-    if (
-        result.rank not in (4, 5)
-        or result.shape[1] < _MIN_CHANNELS
-        or result.dtype == torch.float64
-    ):
+    if result.rank not in (4, 5) or result.dtype == torch.float64:
         return False
     if result.device.type == "cpu":
-        return result.rank == 4
-    return _uses_tensor_cores(result.dtype)
+        return result.rank == 4 and result.shape[1] >= _MIN_CHANNELS
+    # cuDNN's planar 3-D kernels are slow however few the channels.
+    return _uses_tensor_cores(result.dtype) and (
+        result.rank == 5 or result.shape[1] >= _MIN_CHANNELS
+    )
 
 
 def _may_be_loose(graph: fx.Graph) -> set[fx.Node]:

@@ -3,7 +3,6 @@
 import copy
 import inspect
 import math
-import operator
 from functools import partial
 from types import FunctionType, SimpleNamespace
 from typing import Any
@@ -24,12 +23,11 @@ _SCRIPTABLE: dict[Any, Any] = {
     _aten.sym_numel: _aten.numel,
     _aten.sym_stride: _aten.stride,
     _aten._assert_scalar: torch._assert,
-    torch.sym_max: max,
-    torch.sym_min: min,
-    torch.sym_float: float,
-    torch.sym_int: int,
-    torch.sym_not: operator.not_,
-    math.trunc: int,
+    **dict.fromkeys((torch.sym_max, max), torch.ops.prim.max),
+    **dict.fromkeys((torch.sym_min, min), torch.ops.prim.min),
+    **dict.fromkeys((torch.sym_int, math.trunc), _aten.Int),
+    torch.sym_float: _aten.Float,
+    torch.sym_not: _aten.__not__,
 }
 
 

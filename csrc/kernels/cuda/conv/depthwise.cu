@@ -17,8 +17,7 @@ constexpr int kMaxVectors = 16;  // of channels, in one block
 
 struct Depthwise {
   ConvShape shape;
-  Image in, filter;
-  PixelAccess out, residual;
+  Image in, filter, out, residual;
   Epilogue epilogue;
   uint32_t strips, strips_across;
   Divider<uint32_t> by_rows, by_strips_across;
@@ -89,17 +88,24 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
         }
       }
     }
-    const auto present = [&](int i) { return x + i < shape.x.out; };
-    const auto offsets = [&](const Image& image) {
-      return [first = image.offset(sample, channel, y, x), step = image.column](int i) {
-        return first + i * step;
-      };
+    const auto pixel_of = [&](const Image& image, int i) {
+      return reinterpret_cast<T*>(image.data) + image.offset(sample, 0, y, x) + channel +
+             i * image.column;
     };
     uint4 residuals[kStrip] = {};
-    if (p.epilogue.has_residual)
-      p.residual.read(residuals, kVectorChannels, present, offsets(p.residual.image));
-    finish_pixels<T>(p.epilogue, sums, &table[0][threadIdx.x], kMaxVectors, residuals);
-    p.out.write<T>(sums, kVectorChannels, present, offsets(p.out.image));
+#pragma unroll
+    for (int i = 0; i < kStrip; ++i) {
+      if (p.epilogue.has_residual && x + i < shape.x.out)
+        residuals[i] = *reinterpret_cast<uint4*>(pixel_of(p.residual, i));
+    }
+    p.epilogue.apply<float>(
+        sums, [&](int i) { return table[i % kVectorChannels][threadIdx.x]; },
+        [&](int i) { return channel_of<T>(residuals[i / kVectorChannels], i % kVectorChannels); });
+#pragma unroll
+    for (int i = 0; i < kStrip; ++i) {
+      if (x + i < shape.x.out)
+        store_rounded<kVectorChannels>(pixel_of(p.out, i), sums + i * kVectorChannels);
+    }
   }
 }
 
@@ -119,9 +125,7 @@ void start(const Launch& shape, const Depthwise& p) {
 
 void convolve_depthwise(const ConvArgs& args) {
   const ConvShape& shape = args.shape;
-  Depthwise p{
-      shape,        args.in, args.filter, {args.out, shape.outputs}, {args.residual, shape.outputs},
-      args.epilogue};
+  Depthwise p{shape, args.in, args.filter, args.out, args.residual, args.epilogue};
   PaddedInput aligned;
   if (!args.in.has_channel_vectors()) {
     aligned = pad_input(args, shape.inputs, 0, shape.x.in);

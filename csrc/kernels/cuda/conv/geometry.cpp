@@ -76,12 +76,25 @@ std::optional<Slots> divide_shared_memory(const ConvShape& shape, const ConvPlan
   return slabs < 3 ? std::nullopt : std::optional(Slots{halos, slabs});
 }
 
-int64_t team_size(const ConvShape& shape, const ConvPlan& plan, const TileShape& tile,
+int64_t team_size(const ConvShape& shape, const ConvPlan& plan, int64_t tiles,
                   int multiprocessors) {
   // Warpgroups that share streamed slabs need a tile each.
   const int together = plan.kernel == ConvKernel::kStreamed ? 2 : 1;
   return std::clamp<int64_t>(multiprocessors / at::ceil_div(shape.outputs, plan.channels), 1,
-                             at::ceil_div<int64_t>(tile.tiles, together));
+                             at::ceil_div<int64_t>(tiles, together));
+}
+
+direct::Tile direct::arrange(const ConvShape& shape) {
+  const auto tile = [&](int rows, int columns, int halo_columns) {
+    return Tile{rows, columns, halo_columns,
+                int64_t{shape.samples} * at::ceil_div(shape.y.out, rows) *
+                    at::ceil_div(shape.x.out, columns)};
+  };
+  const Tile column = tile(kPixels / 8, 8, 10);
+  const int width = shape.x.out + 2;
+  if (kPixels + 2 + 2 * width > kMaxHaloPixels) return column;
+  const Tile whole_rows = tile(std::min((kPixels + 2) / width, shape.y.out), width, width);
+  return whole_rows.count <= column.count ? whole_rows : column;
 }
 
 }  // namespace trt_ops::gpu

@@ -1,4 +1,5 @@
-// How the tiled kernel cuts up a convolution. Host arithmetic only, shared by planner and launcher.
+// How the tensor-core kernels cut up a convolution. Host arithmetic only, shared by planner and
+// launcher.
 #pragma once
 
 #include <ATen/ceil_div.h>
@@ -65,7 +66,21 @@ std::optional<Slots> divide_shared_memory(const ConvShape& shape, const ConvPlan
                                           const TileShape& tile, int shared_bytes);
 
 // Blocks that work on the same output channels, each on its own share of the tiles.
-int64_t team_size(const ConvShape& shape, const ConvPlan& plan, const TileShape& tile,
-                  int multiprocessors);
+int64_t team_size(const ConvShape& shape, const ConvPlan& plan, int64_t tiles, int multiprocessors);
+
+namespace direct {
+
+inline constexpr int kChannels = 64, kPixels = 224;  // that a warpgroup computes at once
+inline constexpr int kMaxHaloPixels = 300;
+
+// Either a column eight pixels wide, or whole rows of the halo, whose last two pixels are wasted.
+struct Tile {
+  int rows, columns, halo_columns;
+  int64_t count;
+};
+
+Tile arrange(const ConvShape& shape);
+
+}  // namespace direct
 
 }  // namespace trt_ops::gpu

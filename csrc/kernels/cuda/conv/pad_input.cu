@@ -1,5 +1,6 @@
 #include <ATen/ceil_div.h>
 
+#include "kernels/cuda/conv/geometry.h"
 #include "kernels/cuda/conv/launchers.h"
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/pack.cuh"
@@ -57,6 +58,18 @@ PaddedInput pad_input(const ConvArgs& args, int channels, int left, int64_t colu
                       {dim3(at::ceil_div<uint64_t>(p.vectors, kThreads)), kThreads}, p,
                       reinterpret_cast<uint16_t*>(memory.get()));
   return {memory, {memory.get(), sample, 1, row, channels}};
+}
+
+PaddedInput readable_input(const ConvArgs& args) {
+  const ConvShape& shape = args.shape;
+  if (const int channels = folded_channels(shape)) {
+    const int64_t columns = int64_t{shape.x.out - 1} * shape.x.stride + shape.x.taps;
+    PaddedInput folded = pad_input(args, channels, shape.x.padding, columns);
+    folded.image.column *= shape.x.stride;  // so that neighbouring pixels overlap
+    return folded;
+  }
+  if (args.in.is_boxable(shape.samples, shape.y.in, shape.x.in)) return {nullptr, args.in};
+  return pad_input(args, at::round_up(shape.inputs, kWidth), 0, shape.x.in);
 }
 
 }  // namespace trt_ops::gpu

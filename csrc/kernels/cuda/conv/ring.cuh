@@ -26,21 +26,30 @@ class RingCursor {
   __device__ uint32_t slot() const { return slot_; }
 
   __device__ void advance(uint32_t steps) {
+#pragma unroll 1
     for (slot_ += steps; slot_ >= slots_; slot_ -= slots_) lap_ ^= 1;
   }
 
-  // Waits until the slot is free, and returns the barrier on which a copy of `bytes` must land.
-  __device__ uint64_t* claim(uint32_t bytes) const {
+  // For a ring whose slots are filled once and for all.
+  __device__ void return_to(uint32_t slot) { slot_ = slot; }
+
+  // Returns the barrier on which a copy of `bytes` into the slot must land.
+  __device__ uint64_t* expect(uint32_t bytes) const {
     using namespace cuda::ptx;
-    await(&barriers_.emptied[slot_], lap_ ^ 1);
     mbarrier_arrive_expect_tx(sem_release, scope_cta, space_shared, &barriers_.filled[slot_],
                               bytes);
     return &barriers_.filled[slot_];
   }
 
+  // As `expect`, once the slot's readers have released it.
+  __device__ uint64_t* claim(uint32_t bytes) const {
+    await(&barriers_.emptied[slot_], lap_ ^ 1);
+    return expect(bytes);
+  }
+
   __device__ void await_filled() const { await(&barriers_.filled[slot_], lap_); }
 
-  // For a whole warp.
+  // For a whole warp, which a product has just brought together.
   __device__ void release(uint32_t slot) const {
     if (threadIdx.x % 32 == 0) cuda::ptx::mbarrier_arrive(&barriers_.emptied[slot]);
   }

@@ -19,7 +19,8 @@ __device__ inline uint32_t row_of_channel(uint32_t channel) {
 class SlabPacker {
  public:
   SlabPacker(const ConvArgs& args, const ConvShape& tiled, int tile_channels)
-      : filter_(args.filter, args.shape.inputs),
+      : filter_(args.filter),
+        reads_vectors_(filter_.has_channel_vectors() && args.shape.inputs % kVectorChannels == 0),
         inputs_(args.shape.inputs),
         outputs_(tiled.outputs),
         tiled_inputs_(tiled.inputs),
@@ -38,7 +39,7 @@ class SlabPacker {
   // Writes pieces `first`, `first + step` and so on, with the loads of N in flight.
   template <int N>
   __device__ void pack(uint32_t channel_tile, uint32_t first, uint32_t step, char* slabs) const {
-    const Image& image = filter_.image;
+    const Image& image = filter_;
     const auto pack_with = [&](auto batch, auto read) {
 #pragma unroll 1
       for (; first < pieces(); first += batch * step)
@@ -62,7 +63,7 @@ class SlabPacker {
                                : 0;
                   });
                 });
-    } else if (filter_.vectors) {
+    } else if (reads_vectors_) {
       pack_with(kSeveral, [&](const uint16_t* tap, uint32_t input, int left) {
         return left > 0 ? *reinterpret_cast<const uint4*>(tap + input) : uint4{};
       });
@@ -88,8 +89,8 @@ class SlabPacker {
       const uint32_t vector = rest - channel * vectors_, input = vector * kVectorChannels;
       const uint32_t output = channel_tile * tile_channels_ + channel,
                      ky = by_row_taps_.divide(tap);
-      const int64_t offset = filter_.image.offset(output, 0, ky, tap - ky * row_taps_);
-      values[n] = read(reinterpret_cast<const uint16_t*>(filter_.image.data) + offset, input,
+      const int64_t offset = filter_.offset(output, 0, ky, tap - ky * row_taps_);
+      values[n] = read(reinterpret_cast<const uint16_t*>(filter_.data) + offset, input,
                        output < outputs_ ? static_cast<int>(tiled_inputs_ - input) : 0);
       const uint32_t slab = vector / 8 * taps_ + tap, row = row_of_channel(channel);
       places[n] = (slab * tile_channels_ + row) * kRowBytes + (vector ^ row) % 8 * kVectorBytes;
@@ -100,7 +101,8 @@ class SlabPacker {
     }
   }
 
-  PixelAccess filter_;
+  Image filter_;
+  bool reads_vectors_;
   uint32_t inputs_, outputs_, tiled_inputs_, tile_channels_, taps_, row_taps_, vectors_, folded_;
   Divider<uint32_t> by_taps_, by_row_taps_, by_vectors_, by_folded_;
 };

@@ -7,33 +7,25 @@
 #include "kernels/cuda/conv/launchers.h"
 #include "kernels/cuda/conv/ring.cuh"
 #include "kernels/cuda/conv/slabs.cuh"
+#include "kernels/cuda/conv/warpgroups.cuh"
 #include "kernels/cuda/conv/wgmma.cuh"
-#include "kernels/cuda/launch.cuh"
 
 namespace trt_ops::gpu {
 
-inline constexpr int kWarpgroup = 128, kComputingThreads = 2 * kWarpgroup;
-inline constexpr int kTiledThreads = kComputingThreads + kWarpgroup;
 inline constexpr int kGroupChannels = 32;  // that four neighbouring threads finish together
-
-struct Pixel {
-  int32_t sample, y, x;
-};
 
 struct TiledConv {
   CUtensorMap input;
   ConvShape shape;
   SlabPacker packer;
-  PixelAccess out, residual;
+  Image out, residual;
   Epilogue epilogue;
   const char* streamed_slabs;  // null if each block packs its own and keeps them
   Slots slots;
   uint32_t slab_count, last_slab;  // the last that a tile uses
   uint32_t halo_bytes, halo_slot_bytes, halo_columns;
-  uint32_t channel_tiles, team, tiles, tiles_down, tiles_across;
-  Divider<uint32_t> by_tiles_down, by_tiles_across;
-  bool backward;
-  Pixel tile_size, block_corner[kMaxBlocks];
+  TileWalk walk;
+  Pixel block_corner[kMaxBlocks];
   uint32_t block_in_halo[kMaxBlocks];  // in units of 16 bytes
   // Of a thread's two pixels in each block, from its first.
   int64_t out_offset[2 * kMaxBlocks], residual_offset[2 * kMaxBlocks];
@@ -45,38 +37,28 @@ struct Workshop {
   static constexpr uint32_t kSlabBytes = Channels * kRowBytes;
 
   struct Bookkeeping {
-    Coefficients<float> table[Channels];
+    alignas(16) float offset[Channels], gain[Channels], shift[Channels], slope[Channels];
     RingBarriers halos, slabs;
   };
   static_assert(sizeof(Bookkeeping) <= kBookkeepingBytes);
 
   const TiledConv& p;
   const bool streams;
-  const uint32_t channel_tile, member;
+  const uint32_t channel_tile;
   uint32_t tiles;  // of this block
   char *slabs, *halos;
   Bookkeeping* books;
 
-  __device__ Workshop(const TiledConv& p, char* shared)
+  __device__ explicit Workshop(const TiledConv& p)
       : p(p),
         streams(p.streamed_slabs != nullptr),
-        channel_tile(blockIdx.x % p.channel_tiles),
-        member(blockIdx.x / p.channel_tiles) {
-    tiles = (p.tiles - member + p.team - 1) / p.team;
+        channel_tile(uniform(p.walk.channel_tile())),
+        tiles(uniform(p.walk.own_tiles())) {
     // Streamed slabs need both warpgroups, so an odd count gains a tile that lies past the end.
     if (streams) tiles += tiles % 2;
-    slabs = shared + -__cvta_generic_to_shared(shared) % kSwizzleBytes;
+    slabs = aligned_shared_memory();
     halos = slabs + p.slots.slabs * kSlabBytes;
     books = reinterpret_cast<Bookkeeping*>(halos + p.slots.halos * p.halo_slot_bytes);
-  }
-
-  __device__ Pixel corner(uint32_t index) const {
-    uint32_t tile = member + index * p.team;
-    if (p.backward && tile < p.tiles) tile = p.tiles - 1 - tile;
-    const uint32_t band = p.by_tiles_across.divide(tile), stack = p.by_tiles_down.divide(band);
-    return {static_cast<int32_t>(stack * p.tile_size.sample),
-            static_cast<int32_t>((band - stack * p.tiles_down) * p.tile_size.y),
-            static_cast<int32_t>((tile - band * p.tiles_across) * p.tile_size.x)};
   }
 
   // Loader and warpgroups meet halos and taps in these two orders.
@@ -112,7 +94,6 @@ struct Workshop {
   }
 };
 
-// The copy engine fills whatever lies outside the input with zeros, which is the padding.
 template <int Channels>
 __device__ void load_halos(const Workshop<Channels>& shop) {
   const TiledConv& p = shop.p;
@@ -121,13 +102,12 @@ __device__ void load_halos(const Workshop<Channels>& shop) {
   for (uint32_t first = 0; first < shop.tiles; first += together) {
     shop.for_each_halo([&](int chunk, int phase_y, int phase_x) {
       for (uint32_t tile = first; tile < first + together; ++tile, ring.advance(1)) {
-        const Pixel corner = shop.corner(tile);
-        const int32_t start[] = {
+        const Pixel corner = p.walk.corner(tile);
+        const Coordinates start{
             chunk * kChunkChannels, corner.x * p.shape.x.stride - p.shape.x.padding + phase_x,
             corner.y * p.shape.y.stride - p.shape.y.padding + phase_y, corner.sample};
-        cuda::ptx::cp_async_bulk_tensor(cuda::ptx::space_cluster, cuda::ptx::space_global,
-                                        shop.halos + ring.slot() * p.halo_slot_bytes, &p.input,
-                                        start, ring.claim(p.halo_bytes));
+        load_box(shop.halos + ring.slot() * p.halo_slot_bytes, p.input, start,
+                 ring.claim(p.halo_bytes));
       }
     });
   }
@@ -156,129 +136,101 @@ template <class T, int Channels, int Blocks>
 class Warpgroup {
   using Sums = float[Blocks][Channels / 2];
   static constexpr int kPixels = 2 * Blocks;  // of a thread
-  static constexpr int kPixelsAtOnce = kPixels < 4 ? kPixels : 4;
-  static constexpr int kRoundsPerGroup = kPixels / kPixelsAtOnce;
-  static constexpr int kRounds = Channels / kGroupChannels * kRoundsPerGroup;
+  static constexpr int kVectors = kPixels * Channels / kGroupChannels;
   static constexpr uint32_t kNoSlot = ~0u;
-  enum Barrier { kReady = 1, kTurn };  // kTurn + 1 is the second warpgroup's
 
  public:
   __device__ Warpgroup(const Workshop<Channels>& shop, uint32_t index)
       : shop_(shop),
         p_(shop.p),
         index_(index),
-        slabs_address_(
-            __shfl_sync(~0u, static_cast<uint32_t>(__cvta_generic_to_shared(shop.slabs)), 0)),
+        slabs_address_(uniform(__cvta_generic_to_shared(shop.slabs))),
         halos_address_(slabs_address_ + (shop.halos - shop.slabs)),
         halos_(shop.books->halos, p_.slots.halos),
         slabs_(shop.books->slabs, p_.slots.slabs) {}
 
   __device__ void run() {
+    if (p_.epilogue.has_residual) prefetch_residual(index_);
     prepare();
     const uint32_t halos_per_tile = (p_.shape.inputs + kChunkChannels - 1) / kChunkChannels *
                                     phases(p_.shape.y) * phases(p_.shape.x);
     halos_.advance(shop_.streams ? index_ : index_ * halos_per_tile);
     for (uint32_t tile = index_; tile < shop_.tiles; tile += 2) {
-      const Places places = locate(shop_.corner(tile));
-      if (p_.epilogue.has_residual) prefetch_residual(places);
       Sums sums = {};
       wgmma::pin(sums);
-      // With a resident filter they take turns, so that one's epilogue hides behind the other's
-      // products. Left alone they would fall into step.
-      if (!shop_.streams && tile > 0) synchronise(kTurn + index_);
+      if (!shop_.streams && tile > 0) await_turn(index_);
       handover_slab_ = tile + 1 < shop_.tiles ? p_.last_slab : kNoSlot;
       start_products(sums);
       wgmma::wait<0>();
       wgmma::pin(sums);
       release_slots();
-      finish(sums, places);
+      finish(sums, tile);
       if (!shop_.streams) halos_.advance(halos_per_tile);
     }
   }
 
  private:
-  // Where a thread's first pixel lies, and a bit for each of its pixels that is inside the result.
-  struct Places {
-    int64_t out, residual;
-    uint32_t inside;
-  };
-
-  __device__ static void synchronise(uint32_t barrier) {
-    asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(kComputingThreads) : "memory");
-  }
-
-  __device__ static void signal(uint32_t barrier) {
-    asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "n"(kComputingThreads) : "memory");
-  }
-
-  __device__ static constexpr int channel_of_round(int round) {
-    return round / kRoundsPerGroup * kGroupChannels;
-  }
-  __device__ static constexpr int first_pixel_of_round(int round) {
-    return round % kRoundsPerGroup * kPixelsAtOnce;
-  }
-
   __device__ int first_channel() const {
     return shop_.channel_tile * Channels + threadIdx.x % 4 * kVectorChannels;
   }
 
   __device__ void prepare() const {
     if (const int c = threadIdx.x; c < Channels) {
-      // By place in a vector first, so that neighbouring threads read different banks.
-      shop_.books->table[c % kVectorChannels * (Channels / kVectorChannels) + c / kVectorChannels] =
-          p_.epilogue.template coefficients<float>(
-              0, min(shop_.channel_tile * Channels + c, p_.shape.outputs - 1));
+      const int channel = min(shop_.channel_tile * Channels + c, p_.shape.outputs - 1);
+      const auto all = p_.epilogue.template coefficients<float>(0, channel);
+      auto& books = *shop_.books;
+      books.offset[c] = all.offset, books.gain[c] = all.gain;
+      books.shift[c] = all.shift, books.slope[c] = all.slope;
     }
     if (!shop_.streams) {
       p_.packer.template pack<6>(shop_.channel_tile, threadIdx.x, kComputingThreads, shop_.slabs);
       cuda::ptx::fence_proxy_async(cuda::ptx::space_shared);
     }
-    synchronise(kReady);
+    synchronise_computing();
   }
 
-  // A warp holds two rows of each block, and each four of its threads one column.
-  __device__ Places locate(Pixel corner) const {
+  // Calls `visit(vector, address, inside)` for each of a thread's vectors of the result. A warp
+  // holds two rows of each block, and each four of its threads one column.
+  template <class Visitor>
+  __device__ void for_each_vector(uint32_t tile, const Image& image,
+                                  const int64_t (&pixel_offsets)[2 * kMaxBlocks],
+                                  Visitor visit) const {
+    const Pixel corner = p_.walk.corner(tile);
     const int y = corner.y + threadIdx.x / 32 % 4 * 2, x = corner.x + threadIdx.x % 32 / 4;
-    Places places{p_.out.image.offset(corner.sample, first_channel(), y, x),
-                  p_.residual.image.offset(corner.sample, first_channel(), y, x)};
+    T* const first =
+        reinterpret_cast<T*>(image.data) + image.offset(corner.sample, 0, y, x) + first_channel();
+    const int channels_left = p_.shape.outputs - first_channel();
 #pragma unroll
     for (int pixel = 0; pixel < kPixels; ++pixel) {
       const Pixel& block = p_.block_corner[pixel / 2];
-      const bool inside = corner.sample + block.sample < p_.shape.samples &&
-                          y + block.y + pixel % 2 < p_.shape.y.out && x + block.x < p_.shape.x.out;
-      places.inside |= inside << pixel;
-    }
-    return places;
-  }
-
-  __device__ void prefetch_residual(const Places& places) const {
-    // Each of four neighbours asks for one group of channels.
-    const int skipped = threadIdx.x % 4 * (kGroupChannels - kVectorChannels);
-    if (!p_.residual.vectors || threadIdx.x % 4 * kGroupChannels >= Channels ||
-        first_channel() + skipped >= p_.shape.outputs)
-      return;
-    const T* const first = reinterpret_cast<T*>(p_.residual.image.data) + places.residual + skipped;
+      const bool inside = (corner.sample + block.sample < p_.shape.samples) &
+                          (y + block.y + pixel % 2 < p_.shape.y.out) &
+                          (x + block.x < p_.shape.x.out);
+      T* const address = first + pixel_offsets[pixel];
 #pragma unroll
-    for (int pixel = 0; pixel < kPixels; ++pixel) {
-      if (places.inside >> pixel & 1) prefetch_to_l2(first + p_.residual_offset[pixel]);
+      for (int group = 0; group < Channels / kGroupChannels; ++group) {
+        visit(group * kPixels + pixel, address + group * kGroupChannels,
+              inside & (group * kGroupChannels < channels_left));
+      }
     }
   }
 
-  // Returns with the last products still running. The tensor cores queue only a few, so every
-  // choice is made outside the loop over the taps.
+  __device__ void prefetch_residual(uint32_t tile) const {
+    for_each_vector(tile, p_.residual, p_.residual_offset,
+                    [&](int vector, const T* address, bool inside) {
+                      // One thread of four, for every other group, reaches each line.
+                      if (vector / kPixels % 2 == 0 && inside & (threadIdx.x % 4 == 0))
+                        prefetch_to_l2(address);
+                    });
+  }
+
+  // Returns with the last products still running.
   __device__ void start_products(Sums& sums) {
     shop_.for_each_halo([&](int chunk, int phase_y, int phase_x) {
       const int channels = p_.shape.inputs - chunk * kChunkChannels;
       halos_.await_filled();
-      if (channels > 3 * kStepChannels) {
-        multiply_halo<4>(sums, chunk, phase_y, phase_x);
-      } else if (channels > 2 * kStepChannels) {
-        multiply_halo<3>(sums, chunk, phase_y, phase_x);
-      } else if (channels > kStepChannels) {
-        multiply_halo<2>(sums, chunk, phase_y, phase_x);
-      } else {
-        multiply_halo<1>(sums, chunk, phase_y, phase_x);
-      }
+      with_steps_for(channels,
+                     [&](auto steps) { multiply_halo<steps>(sums, chunk, phase_y, phase_x); });
       held_halo_ = halos_.slot();
       halos_.advance(shop_.streams ? 2 : 1);
     });
@@ -317,7 +269,7 @@ class Warpgroup {
     } else {
       shop_.for_each_tap(chunk, phase_y, phase_x, [&](uint32_t slab, uint32_t pixels) {
         // A tap early, so that the other warpgroup's products follow without a gap.
-        if (slab == handover_slab_) signal(kTurn + 1 - index_);
+        if (slab == handover_slab_) pass_turn(index_);
         multiply(slab, pixels);
         if (pixels == 0) release_previous();
       });
@@ -330,100 +282,71 @@ class Warpgroup {
     held_halo_ = held_slab_ = kNoSlot;
   }
 
-  // In rounds of a few pixels and one group of channels, each of which fetches the next's
-  // residuals.
-  __device__ void finish(const Sums& sums, const Places& places) const {
-    const auto channels_left = [&](int round) {
-      return p_.shape.outputs - first_channel() - channel_of_round(round);
-    };
-    const auto presence = [&](int round) {
-      const uint32_t bits =
-          channels_left(round) > 0 ? places.inside >> first_pixel_of_round(round) : 0;
-      return [=](int i) { return (bits >> i & 1) != 0; };
-    };
-    uint4 upcoming[kPixelsAtOnce] = {};
-    const auto fetch = [&](int round) {
-      if (!p_.epilogue.has_residual || round == kRounds) return;
-      const int64_t first = places.residual + channel_of_round(round) * p_.residual.image.channel;
-      p_.residual.read(upcoming, channels_left(round), presence(round), [&](int i) {
-        return first + p_.residual_offset[first_pixel_of_round(round) + i];
-      });
-    };
-    fetch(0);
-    // Unrolled, the epilogue's many branches would overflow the instruction cache.
-#pragma unroll 1
-    for (int round = 0; round < kRounds; ++round) {
-      uint4 residuals[kPixelsAtOnce];
+  // All of a thread's values at once: with one warp to a scheduler, each branch takes as long as
+  // dozens of additions.
+  __device__ void finish(const Sums& sums, uint32_t tile) const {
+    uint4 residuals[kVectors];
+    if (p_.epilogue.has_residual) {
+      for_each_vector(tile, p_.residual, p_.residual_offset,
+                      [&](int vector, const T* address, bool inside) {
+                        residuals[vector] = load_vector_if(inside, address);
+                      });
+      prefetch_residual(tile + 2);  // few input channels would leave no time to reach DRAM
+    }
+    float values[kVectors * kVectorChannels];
 #pragma unroll
-      for (int i = 0; i < kPixelsAtOnce; ++i) residuals[i] = sealed(upcoming[i]);
-      fetch(round + 1);
-      float values[kPixelsAtOnce * kVectorChannels];
-      take_sums<0>(sums, round, values);
-      const int vector = channel_of_round(round) / kVectorChannels + threadIdx.x % 4;
-      finish_pixels<T>(p_.epilogue, values, shop_.books->table + vector, Channels / kVectorChannels,
-                       residuals);
-      const int64_t first = places.out + channel_of_round(round) * p_.out.image.channel;
-      p_.out.template write<T>(values, channels_left(round), presence(round), [&](int i) {
-        return first + p_.out_offset[first_pixel_of_round(round) + i];
-      });
+    for (int i = 0; i < kVectors * kVectorChannels; ++i) {
+      const int c = i % kVectorChannels, pixel = i / kVectorChannels % kPixels,
+                group = i / kVectorChannels / kPixels;
+      values[i] = sums[pixel / 2][group * 16 + c / 2 * 4 + pixel % 2 * 2 + c % 2];
     }
-  }
-
-  // Registers cannot be indexed, so each round has a branch of its own.
-  template <int Round>
-  __device__ static void take_sums(const Sums& sums, int round,
-                                   float (&values)[kPixelsAtOnce * kVectorChannels]) {
-    if constexpr (Round + 1 < kRounds) {
-      if (round > Round) return take_sums<Round + 1>(sums, round, values);
-    }
-#pragma unroll
-    for (int i = 0; i < kPixelsAtOnce * kVectorChannels; ++i) {
-      const int pixel = first_pixel_of_round(Round) + i / kVectorChannels, c = i % kVectorChannels;
-      const int sum = channel_of_round(Round) / 2 + c / 2 * 4 + pixel % 2 * 2 + c % 2;
-      asm volatile("mov.f32 %0, %1;" : "=f"(values[i]) : "f"(sums[pixel / 2][sum]));
-    }
+    const auto& books = *shop_.books;
+    const auto coefficients = [&](int i) {
+      const int vector = i / kVectorChannels / kPixels * 4 + threadIdx.x % 4;
+      const auto read = [&](const float* table) {
+        return reinterpret_cast<const Pack<float, kVectorChannels>*>(table)[vector]
+            .value[i % kVectorChannels];
+      };
+      return Coefficients<float>{read(books.offset), read(books.gain), read(books.shift),
+                                 read(books.slope)};
+    };
+    p_.epilogue.template apply<float>(values, coefficients, [&](int i) {
+      return channel_of<T>(residuals[i / kVectorChannels], i % kVectorChannels);
+    });
+    for_each_vector(tile, p_.out, p_.out_offset, [&](int vector, T* address, bool inside) {
+      store_vector_if(
+          inside, address,
+          from_bits<uint4>(rounded<T, kVectorChannels>(values + vector * kVectorChannels)));
+    });
   }
 
   const Workshop<Channels>& shop_;
   const TiledConv& p_;
   const uint32_t index_;
-  const uint32_t slabs_address_,
-      halos_address_;  // shuffled, so as not to be recomputed in the loop
+  const uint32_t slabs_address_, halos_address_;
   RingCursor halos_, slabs_;
   uint32_t held_halo_ = kNoSlot, held_slab_ = kNoSlot, handover_slab_;
 };
 
 template <class T, int Channels, int Blocks>
-__global__ void __launch_bounds__(kTiledThreads, 1)
+__global__ void __launch_bounds__(kBlockThreads, 1)
     convolve_tiles(const __grid_constant__ TiledConv p) {
-  extern __shared__ char shared[];
-  const Workshop<Channels> shop(p, shared);
+  const Workshop<Channels> shop(p);
   if (threadIdx.x < kMaxSlots) {
     shop.books->halos.initialise(threadIdx.x, kWarpgroup / 32);
     shop.books->slabs.initialise(threadIdx.x, kComputingThreads / 32);
-    cuda::ptx::fence_proxy_async(cuda::ptx::space_shared);
   }
-  __syncthreads();
-  release_next_kernel();
-  await_previous_kernel();
-
-  // Through a shuffle, so that the compiler keeps what depends on it in uniform registers.
-  const uint32_t warpgroup = __shfl_sync(~0u, threadIdx.x / kWarpgroup, 0);
-  if (warpgroup == 2) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x == kComputingThreads) load_halos(shop);
-    if (threadIdx.x == kComputingThreads + 32 && shop.streams) load_slabs(shop);
-  } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    Warpgroup<T, Channels, Blocks>(shop, warpgroup).run();
-  }
+  take_roles([&] { load_halos(shop); },
+             [&] {
+               if (shop.streams) load_slabs(shop);
+             },
+             [&](uint32_t index) { Warpgroup<T, Channels, Blocks>(shop, index).run(); });
 }
 
 template <class T, size_t... I>
 void start_tiles(const TiledConv& p, const ConvPlan& plan, std::index_sequence<I...>) {
   const Device& device = current_device();
-  const Launch shape{p.team * p.channel_tiles, kTiledThreads,
-                     static_cast<size_t>(device.shared_bytes)};
+  const Launch shape{p.walk.blocks(), kBlockThreads, static_cast<size_t>(device.shared_bytes)};
   const auto start_if_planned = [&](auto index) {
     constexpr TileSize kSize = kTileSizes[decltype(index)::value];
     if (plan.channels != kSize.channels || plan.blocks != kSize.blocks) return;

@@ -7,38 +7,55 @@ namespace trt_ops::gpu {
 namespace {
 
 constexpr int kLoadsInFlight = 4;
-constexpr int kBlocksPerSm = 4;
+constexpr int kBlocksPerSm = 2;
 
-template <class M>
+// Counts are whole numbers, so the quick division's range is enough.
+__device__ inline float quotient(float a, float b) { return __fdividef(a, b); }
+__device__ inline double quotient(double a, double b) { return a / b; }
+
+// Of N channels with as many values each.
+template <class M, int N = 1>
 struct Moments {
-  M count, mean, squares;  // of the distances from the mean
+  M count, mean[N], squares[N];  // of the distances from the mean
+
+  __device__ Moments<M> channel(int n) const { return {count, {mean[n]}, {squares[n]}}; }
 
   __device__ void merge(const Moments& other) {
     if (other.count == 0) return;
-    const M share = other.count / (count + other.count), distance = other.mean - mean;
-    squares += other.squares + distance * (distance * (count * share));
-    mean += distance * share;
+    const M share = count == 0 ? 1 : quotient(other.count, count + other.count),
+            weight = count * share;
+#pragma unroll
+    for (int n = 0; n < N; ++n) {
+      const M distance = other.mean[n] - mean[n];
+      squares[n] += other.squares[n] + distance * (distance * weight);
+      mean[n] += distance * share;
+    }
     count += other.count;
+  }
+
+  __device__ void add(const M* values) {
+    count += 1;
+    const M share = count == 1 ? 1 : quotient(M{1}, count);
+#pragma unroll
+    for (int n = 0; n < N; ++n) {
+      const M distance = values[n] - mean[n];
+      mean[n] += distance * share;
+      squares[n] += distance * (values[n] - mean[n]);
+    }
   }
 };
 
 // Merges over `size` threads that lie `stride` apart in the block. The first gets the result.
 template <class M, int N>
-__device__ void merge_across(Moments<M> (&mine)[N], uint32_t index, uint32_t size,
-                             uint32_t stride) {
-  __shared__ Moments<M> posted[N][kNormThreads];
+__device__ void merge_across(Moments<M, N>& mine, uint32_t index, uint32_t size, uint32_t stride) {
+  __shared__ Moments<M, N> posted[kNormThreads];
   const uint32_t thread = threadIdx.y * blockDim.x + threadIdx.x;
+#pragma unroll 1
   while (size > 1) {
     const uint32_t kept = (size + 1) / 2;
-    if (index >= kept && index < size) {
-#pragma unroll
-      for (int n = 0; n < N; ++n) posted[n][thread] = mine[n];
-    }
+    if (index >= kept && index < size) posted[thread] = mine;
     __syncthreads();
-    if (index + kept < size) {
-#pragma unroll
-      for (int n = 0; n < N; ++n) mine[n].merge(posted[n][thread + kept * stride]);
-    }
+    if (index + kept < size) mine.merge(posted[thread + kept * stride]);
     size = kept;
   }
 }
@@ -46,7 +63,7 @@ __device__ void merge_across(Moments<M> (&mine)[N], uint32_t index, uint32_t siz
 // The tiles along the positions deal them out in turns. Each leaves one partial result for every
 // channel that it holds, in [samples, channels, parts].
 template <class T, int V, bool Interleaved>
-__global__ void __launch_bounds__(kNormThreads)
+__global__ void __launch_bounds__(kNormThreads, kBlocksPerSm)
     find_partial_moments(const __grid_constant__ Tiling tiling, Moments<Math<T>>* partials,
                          uint32_t parts) {
   using M = Math<T>;
@@ -74,36 +91,39 @@ __global__ void __launch_bounds__(kNormThreads)
     const Coefficients<M> all = table[Interleaved ? c * blockDim.x + threadIdx.x : threadIdx.y];
     coefficients[c] = {all.offset, 1, 0, all.slope};
   }
-  Moments<M> lanes[V] = {};
-  M count = 0;
+  // Stated here, so that the compiler drops the steps that cannot occur.
+  Epilogue steps = pass.epilogue;
+  steps.has_residual = false;
+  steps.order = Order::kActNormAdd;
+  Moments<M, V> lanes{};
   for (; left > 0; left -= kLoadsInFlight * step, x += kLoadsInFlight * stride) {
-    Bits loaded[kLoadsInFlight];
+    Bits loaded[kLoadsInFlight] = {};
 #pragma unroll
     for (int l = 0; l < kLoadsInFlight; ++l) {
       if (l * step < left) loaded[l] = *reinterpret_cast<const Bits*>(x + l * stride);
     }
+    M values[kLoadsInFlight * V];
 #pragma unroll
     for (int l = 0; l < kLoadsInFlight; ++l) {
-      if (l * step >= left) break;
       const auto pack = from_bits<Pack<T, V>>(sealed(loaded[l]));
-      M values[V];
 #pragma unroll
-      for (int v = 0; v < V; ++v) values[v] = pack.value[v];
-      pass.epilogue.apply<M>(
-          values, [&](int v) { return coefficients[v % kChannels]; }, [](int) { return M{}; });
-      const M share = 1 / ++count;
+      for (int v = 0; v < V; ++v) values[l * V + v] = pack.value[v];
+    }
+    steps.apply<M>(
+        values, [&](int i) { return coefficients[i % kChannels]; }, [](int) { return M{}; });
 #pragma unroll
-      for (int v = 0; v < V; ++v) {
-        const M distance = values[v] - lanes[v].mean;
-        lanes[v].mean += distance * share;
-        lanes[v].squares += distance * (values[v] - lanes[v].mean);
-      }
+    for (int l = 0; l < kLoadsInFlight; ++l) {
+      if (l * step < left) lanes.add(values + l * V);
     }
   }
 
-  Moments<M> mine[kChannels] = {};
+  Moments<M, kChannels> mine{};
+  if constexpr (Interleaved) {
+    mine = lanes;
+  } else {
 #pragma unroll
-  for (int v = 0; v < V; ++v) mine[v % kChannels].merge({count, lanes[v].mean, lanes[v].squares});
+    for (int v = 0; v < V; ++v) mine.merge(lanes.channel(v));
+  }
   const uint32_t index = Interleaved ? threadIdx.y : threadIdx.x;
   merge_across(mine, index, Interleaved ? blockDim.y : blockDim.x, Interleaved ? blockDim.x : 1);
   if (index > 0 || !has_channel) return;
@@ -112,7 +132,7 @@ __global__ void __launch_bounds__(kNormThreads)
     const uint32_t repeat = (first_channel + c) / tiling.channels;
     const uint32_t channel = first_channel + c - repeat * tiling.channels;
     const uint32_t part = Interleaved ? repeat * tiling.row_tiles + tile.row : tile.column;
-    partials[(int64_t{tile.sample} * tiling.channels + channel) * parts + part] = mine[c];
+    partials[(int64_t{tile.sample} * tiling.channels + channel) * parts + part] = mine.channel(c);
   }
 }
 
@@ -120,16 +140,16 @@ __global__ void __launch_bounds__(kNormThreads)
 template <class M>
 __global__ void __launch_bounds__(kNormThreads)
     merge_groups(const Moments<M>* partials, int64_t per_group, M* mean, M* var) {
-  Moments<M> mine[1] = {};
+  Moments<M> mine{};
   partials += blockIdx.x * per_group;
   await_previous_kernel();
   release_next_kernel();
 #pragma unroll 4
-  for (int64_t i = threadIdx.x; i < per_group; i += blockDim.x) mine[0].merge(partials[i]);
+  for (int64_t i = threadIdx.x; i < per_group; i += blockDim.x) mine.merge(partials[i]);
   merge_across(mine, threadIdx.x, blockDim.x, 1);
   if (threadIdx.x > 0) return;
-  mean[blockIdx.x] = mine[0].mean;
-  var[blockIdx.x] = mine[0].squares / mine[0].count;
+  mean[blockIdx.x] = mine.mean[0];
+  var[blockIdx.x] = mine.squares[0] / mine.count;
 }
 
 template <class T, int V, bool Interleaved>

@@ -10,7 +10,7 @@ constexpr int kRowsPerThread = V > 1 ? 4 : 8;
 
 // A block starts all its loads, and while they are in flight works out its channels' coefficients.
 template <class T, int V, bool Interleaved>
-__global__ void __launch_bounds__(kNormThreads, 2)
+__global__ void __launch_bounds__(kNormThreads, sizeof(T) < 8 ? 3 : 2)
     transform(const __grid_constant__ Tiling tiling) {
   using M = Math<T>;
   using Bits = Raw<sizeof(T) * V>;
@@ -46,17 +46,27 @@ __global__ void __launch_bounds__(kNormThreads, 2)
   for (int i = 0; i < (Interleaved ? V : kRows); ++i) {
     mine[i] = table[Interleaved ? i * blockDim.x + threadIdx.x : i * blockDim.y + threadIdx.y];
   }
+  // Few values at a time, which leaves registers for a third block on the SM.
+  constexpr int kAtOnce = V > 1 ? 1 : kRows;
 #pragma unroll
-  for (int r = 0; r < kRows; ++r) xs[r] = sealed(xs[r]), residuals[r] = sealed(residuals[r]);
-  M values[kRows * V];
+  for (int first = 0; first < kRows; first += kAtOnce) {
+    M values[kAtOnce * V];
+    Pack<T, V> added[kAtOnce];
 #pragma unroll
-  for (int i = 0; i < kRows * V; ++i) values[i] = from_bits<Pack<T, V>>(xs[i / V]).value[i % V];
-  epilogue.apply<M>(
-      values, [&](int i) { return mine[Interleaved ? i % V : i / V]; },
-      [&](int i) -> M { return from_bits<Pack<T, V>>(residuals[i / V]).value[i % V]; });
+    for (int r = 0; r < kAtOnce; ++r) {
+      const auto x = from_bits<Pack<T, V>>(sealed(xs[first + r]));
+      added[r] = from_bits<Pack<T, V>>(sealed(residuals[first + r]));
 #pragma unroll
-  for (int r = 0; r < kRows; ++r) {
-    if (has_row(r)) store_rounded<V>(reinterpret_cast<T*>(address(pass.out, r)), values + r * V);
+      for (int v = 0; v < V; ++v) values[r * V + v] = x.value[v];
+    }
+    epilogue.apply<M>(
+        values, [&](int i) { return mine[Interleaved ? i % V : first + i / V]; },
+        [&](int i) -> M { return added[i / V].value[i % V]; });
+#pragma unroll
+    for (int r = 0; r < kAtOnce; ++r) {
+      if (has_row(first + r))
+        store_rounded<V>(reinterpret_cast<T*>(address(pass.out, first + r)), values + r * V);
+    }
   }
 }
 
