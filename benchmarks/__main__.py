@@ -50,6 +50,9 @@ SUITES = {
         ["gpu", "call"],
         MODEL_PEERS,
     ),
+    "startup": Suite(
+        lambda _: models.startup_rows(), models.race_startup, report.bar_chart, ["call"], []
+    ),
     "layers": Suite(
         lambda _: convolutions.layer_rows(),
         convolutions.race,

@@ -112,7 +112,6 @@ def race(row: Row, device: str, peers: list[str], clocks: list[str]) -> Result:
     draw = partial(torch.randn, device=device, dtype=dtype)
     weight = draw(row["weight"]) / math.sqrt(math.prod(row["weight"][1:]))
     bias, slopes = draw(2, len(weight))
-    tidy_weight = weight.contiguous(memory_format=torch.channels_last)
     window: dict[str, Any] = {
         "stride": [row["stride"]] * 2,
         "padding": [weight.size(2) // 2] * 2,
@@ -125,12 +124,10 @@ def race(row: Row, device: str, peers: list[str], clocks: list[str]) -> Result:
             force(kernel)
         return ops.fused_conv(x, weight, channels_last=True, **window, **steps)
 
-    contenders = {
+    contenders: dict[str, Any] = {
         "ours": partial(ours, ""),
-        "eager": lambda x: F.prelu(F.conv2d(x, tidy_weight, bias, **window), slopes),
-        "cuDNN and our pass": lambda x: ops.fused_norm_(
-            F.conv2d(x, tidy_weight, **window), **steps
-        ),
+        "eager": lambda x: F.prelu(F.conv2d(x, weight, bias, **window), slopes),
+        "cuDNN and our pass": lambda x: ops.fused_norm_(F.conv2d(x, weight, **window), **steps),
     }
     x = draw(row["shape"]).contiguous(memory_format=torch.channels_last)
     expected = contenders["eager"](x)

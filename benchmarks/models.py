@@ -92,3 +92,38 @@ def race(row: Row, device: str, peers: list[str], clocks: list[str]) -> Result:
             )
         loops = {name: timing.Loop([call], wait_for_torch) for name, call in calls.items()}
         return result | {"call": timing.call_times(loops)}
+
+
+def startup_rows() -> Iterator[Row]:
+    for name, network in NETWORKS.items():
+        yield {
+            "name": name,
+            "op": "start-up",
+            "network": name,
+            "shape": network.small,
+            "precision": "float16",
+        }
+
+
+def race_startup(row: Row, device: str, peers: list[str], clocks: list[str]) -> Result:
+    """The first calls at four sizes, with empty compiler caches."""
+    from torch._inductor.utils import fresh_cache
+
+    model, x, _ = load(row, device)
+    fixed = row["network"] == "iresnet50"  # its last layer takes one image size
+    repeats = [[1 + step, 1, *[1 if fixed else 1 + step % 3] * (x.dim() - 2)] for step in range(4)]
+    inputs = [x.repeat(counts) for counts in repeats]
+
+    def microseconds(prepare: Any) -> float:
+        torch.compiler.reset()
+        start = time.perf_counter()
+        with fresh_cache():
+            contender = prepare(model)
+            for x in inputs:
+                wait_for_torch(contender(x))
+        return 1e6 * (time.perf_counter() - start)
+
+    microseconds(lambda model: model)  # loads cuDNN, which both need
+    contenders = {"ours": ops.optimize, "compile": torch.compile}
+    times = {name: microseconds(prepare) for name, prepare in contenders.items()}
+    return {"row": row, "eager": ["compile"], "call": times}

@@ -8,7 +8,7 @@ import oracles
 import pytest
 import torch
 import torch.nn.functional as F
-from support import LAYOUTS, assert_identical, check, map_tensors, values
+from support import FLOATS, LAYOUTS, assert_identical, check, map_tensors, run_python, values
 from torch.testing import assert_close
 
 import torch_trt_ops as ops
@@ -156,6 +156,29 @@ def test_depthwise_lines_match_exactly(length, taps, dilation, device):
         )
 
 
+@pytest.mark.parametrize(("inputs", "outputs"), [(2, 2), (1, 4), (4, 3)])
+@pytest.mark.parametrize(
+    "options", [{"padding": [1]}, {"stride": [2, 1, 3], "dilation": [1, 2, 1]}]
+)
+def test_thin_volumes_match_exactly(inputs, outputs, options, device):
+    shapes = (2, inputs, 13, 9, 37), (outputs, inputs, 3, 2, 3)
+    for dtype, layout in zip(HALVES, ("channels_last", "padded"), strict=True):
+        assert check_exactly(device, *shapes, dtype, layout, ["thin 3-D"], **options)
+
+
+@pytest.mark.parametrize("settings", [([3, 3], [2, 2], [1, 1]), ([2, 5], [2, 1], [0, 2])], ids=str)
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_max_pooling_for_optimize(settings, dtype, device):
+    for channels in (24, 3):
+        x = values((2, channels, 11, 14), dtype)
+        x[0, 1, 4, 4], x[1, :, :3, :3] = nan, -inf
+        y = torch.ops.torch_trt_ops._max_pool2d(LAYOUTS["channels_last"](x.to(device)), *settings)
+        assert_identical(y, F.max_pool2d(x, *settings))
+    torch.library.opcheck(
+        torch.ops.torch_trt_ops._max_pool2d.default, (x.nan_to_num().to(device), *settings)
+    )
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("name", ["many_tiles", "wide", "stride", "first_layer", "depthwise"])
 @pytest.mark.parametrize("dtype", HALVES, ids=str)
@@ -291,13 +314,26 @@ def test_a_chain_on_a_side_stream_and_in_a_graph():
             y = ops.fused_conv(y, shift, padding=[1])
         return y
 
-    for kernel in ("resident 64x4", "streamed 64x2"):
+    for kernel in ("resident 64x4", "streamed 64x2", "direct 64", "direct 128"):
         with forced(kernel), torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
             y = chain(x)
         for _ in range(3):
             x.copy_(x.flip(2))
             graph.replay()
             assert torch.equal(y, F.pad(x.roll(20, 1), (20, -20)))
+
+
+@pytest.mark.cuda
+def test_fewer_multiprocessors_than_blocks():
+    script = """
+import torch, test_fused_conv as tests
+torch.zeros(1, device="cuda")
+context = torch.cuda.green_contexts.GreenContext.create(num_sms=16, device_id=0)
+context.set_context()
+x_shape, weight_shape, options = tests.SHAPES["many_tiles"]
+print(len(tests.check_exactly("cuda", x_shape, weight_shape, **options)))
+"""
+    assert int(run_python("-c", f"import sys; sys.path.append('tests')\n{script}")) > 0
 
 
 @pytest.mark.cuda

@@ -166,7 +166,7 @@ def test_cats_become_ranges_of_one_buffer(forward, shared, dtype, tolerance, dev
 
 
 @pytest.mark.parametrize("mode", ["nearest", "bilinear"])
-def test_an_upscaler_adds_its_skip_in_place(mode, device):
+def test_an_upscaler_adds_its_skip_while_it_shuffles(mode, device):
     def forward(m, x):
         y = F.pixel_shuffle(m.run(x), 2)
         y += F.interpolate(x[:, :2], scale_factor=2, mode=mode)

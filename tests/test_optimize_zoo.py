@@ -20,6 +20,8 @@ def test_the_answer_is_the_models_and_few_layers_are_left(name, device):
         torch.randn(shape, device=device),
         torch.float16 if device == "cuda" else torch.float32,
     )
+    if (name, device) == ("span", "cuda"):  # it folds its own weights, which then overflow float16
+        dtype = torch.bfloat16
     model = calibrated(build().to(device), x).to(dtype)
     x = x.to(dtype)
     exact = tree_leaves(copy.deepcopy(model).double()(x.double()))

@@ -18,7 +18,7 @@ SNIPPET = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 def test_the_self_check_passes():
     printed = run_python("-m", "torch_trt_ops")
-    assert f"built for torch {torch.__version__}" in printed and printed.count("matches") == 8
+    assert f"built for torch {torch.__version__}" in printed and printed.count("matches") == 10
 
 
 def test_another_torch_is_refused_with_the_remedy():

@@ -88,6 +88,22 @@ def test_prelu(device, data, shape, dtype):
     check("fused_prelu", device, x, weight, values([shape[dim]]), weight, other, dim, layout=layout)
 
 
+@seeded(st.data(), shapes(2, 5), st.sampled_from(FLOATS))
+def test_fused_norm(device, data, shape, dtype):
+    def operand():
+        by_sample = [shape[0], shape[1], *[1] * (len(shape) - 2)]
+        return values(data.draw(st.sampled_from([shape[1:2], [1], by_sample])), dtype)
+
+    optional = {name: operand() for name in ("bias", "scale", "shift")}
+    optional["residual"] = values(broadcastable(data, shape), dtype)
+    steps = {name: value for name, value in optional.items() if data.draw(st.booleans())}
+    divisors = [g for g in range(1, shape[1] + 1) if shape[1] % g == 0]
+    steps |= data.draw(st.sampled_from([{}, *({"num_groups": g, "eps": 0.1} for g in divisors)]))
+    steps["activation"] = data.draw(st.sampled_from([None, "leaky_relu", "relu6", "silu"]))
+    steps["order"] = data.draw(st.sampled_from(["norm_add_act", "norm_act_add", "act_norm_add"]))
+    check("fused_norm", device, values(shape, dtype), layout=any_layout(data), **steps)
+
+
 @seeded(st.data(), shapes(), st.sampled_from(EVERY_DTYPE))
 def test_slice(device, data, shape, dtype):
     axes = data.draw(st.permutations(range(len(shape))))[: data.draw(st.integers(0, len(shape)))]

@@ -20,12 +20,27 @@ def comparisons(device: str) -> dict[str, tuple[Call, Call]]:
     x = torch.randn(batch, 64, 56, 56, device=device, dtype=torch.float16)
     slopes, vectors = x[0, :, 0, 0].clone(), x[:, :, :16, :16].clone()
     ids = torch.randint(19, x.shape, device=device).flatten()
+    # With small integers, every order of summation gives the same result.
+    image = (
+        (x * 2)
+        .round()
+        .to(x.dtype if device == "cuda" else torch.float32, memory_format=torch.channels_last)
+    )
+    weight = torch.randint(-1, 2, (64, 64, 3, 3), device=device, dtype=image.dtype)
     return {
         "increment": (lambda: ops.increment(x), lambda: x + 1),
         "prelu": (lambda: ops.prelu(x, slopes), lambda: F.prelu(x, slopes)),
         "fused_prelu": (
             lambda: ops.fused_prelu(x, slopes, residual=x),
             lambda: F.prelu(x + x, slopes),
+        ),
+        "fused_norm": (
+            lambda: ops.fused_norm(x, activation="relu", residual=x),
+            lambda: F.relu(x + x),
+        ),
+        "fused_conv": (
+            lambda: ops.fused_conv(image, weight, activation="relu"),
+            lambda: F.relu(F.conv2d(image, weight)),
         ),
         "bincount": (lambda: ops.bincount(ids, size=19), lambda: torch.bincount(ids, minlength=19)),
         "confusion_matrix": (

@@ -152,6 +152,10 @@ def fused_conv(
     return y.contiguous(memory_format=interleaved if channels_last else torch.contiguous_format)
 
 
+def _max_pool2d(x: Tensor, window: Any, stride: Any, padding: Any) -> Tensor:
+    return F.max_pool2d(x, window, stride, padding).contiguous(memory_format=torch.channels_last)
+
+
 def _scattered(ids: Tensor, weights: Tensor | None, size: int) -> Tensor:
     terms = torch.ones_like(ids) if weights is None else weights
     return terms.new_zeros(*ids.shape[:-1], size).scatter_add(-1, ids, terms)
@@ -267,7 +271,7 @@ def decompositions() -> dict[Any, Callable[..., Tensor]]:
     The in-place forms need no entries: that call first turns them into the ones here.
     """
     functions = (
-        *(increment, prelu, fused_prelu, fused_norm, fused_conv),
+        *(increment, prelu, fused_prelu, fused_norm, fused_conv, _max_pool2d),
         *(bincount, confusion_matrix, slice, diag, diag_part),
     )
     return {getattr(torch.ops.torch_trt_ops, f.__name__).default: f for f in functions}

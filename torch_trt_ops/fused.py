@@ -146,3 +146,10 @@ def fused_conv_into_(
     if is_scripting() or is_dynamo_compiling():
         return _ops.fused_conv_into_(out, *conv, *norm, *rest)
     return bindings.fused_conv_into_(out, *conv, *norm, *rest)
+
+
+def _max_pool2d(x: Tensor, window: list[int], stride: list[int], padding: list[int]) -> Tensor:
+    """For `optimize`. The result is channels_last."""
+    if is_scripting() or is_dynamo_compiling():
+        return _ops._max_pool2d(x, window, stride, padding)
+    return bindings._max_pool2d(x, window, stride, padding)

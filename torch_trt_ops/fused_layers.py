@@ -90,6 +90,25 @@ class _Steps(nn.Module):
         else:
             return self.activation_name, None, 0.0
 
+    def _steps(
+        self, residual: Tensor | None
+    ) -> tuple[
+        Tensor | None,
+        Tensor | None,
+        Tensor | None,
+        Tensor | None,
+        float,
+        int | None,
+        str | None,
+        Tensor | None,
+        float,
+        Tensor | None,
+        float,
+        float,
+        str,
+    ]:
+        return (*self._norm(), *self._activation(), residual, self.alpha, self.beta, self.order)
+
     def extra_repr(self) -> str:
         return f"order={self.order}, alpha={self.alpha}, beta={self.beta}"
 
@@ -111,8 +130,7 @@ class FusedNorm(_Steps):
         super().__init__(norm, activation, order, alpha, beta)
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
-        added = (residual, self.alpha, self.beta, self.order)
-        return fused_norm(x, None, *self._norm(), *self._activation(), *added)
+        return fused_norm(x, None, *self._steps(residual))
 
 
 class FusedConv(_Steps):
@@ -143,9 +161,16 @@ class FusedConv(_Steps):
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         conv = self.conv
-        window = (list(conv.stride), self.padding, list(conv.dilation))
-        kind = (conv.transposed, list(conv.output_padding), conv.groups, self.channels_last)
-        added = (residual, self.alpha, self.beta, self.order)
         return fused_conv(
-            x, conv.weight, *window, *kind, conv.bias, *self._norm(), *self._activation(), *added
+            x,
+            conv.weight,
+            list(conv.stride),
+            self.padding,
+            list(conv.dilation),
+            conv.transposed,
+            list(conv.output_padding),
+            conv.groups,
+            self.channels_last,
+            conv.bias,
+            *self._steps(residual),
         )

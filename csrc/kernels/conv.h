@@ -11,6 +11,7 @@ namespace trt_ops {
 struct Image {
   char* data = nullptr;
   int64_t sample = 0, channel = 0, row = 0, column = 0;
+  int64_t plane = 0;  // in 3-D
 
   C10_HOST_DEVICE int64_t offset(int64_t n, int64_t c, int64_t y, int64_t x) const {
     return n * sample + c * channel + y * row + x * column;
@@ -28,20 +29,20 @@ struct Image {
   }
 };
 
-// The rows or the columns.
+// The planes, the rows or the columns.
 struct Axis {
   int32_t in, out, taps, stride, padding, dilation;
 };
 
 struct ConvShape {
   int32_t samples, inputs, outputs, groups;  // inputs and outputs count channels
-  Axis y, x;
-  int32_t is_line;          // a 1-D convolution, along planar rows
+  Axis z, y, x;                              // of which the last `axes` are real
+  int32_t axes;
   int32_t has_tidy_filter;  // contiguous and aligned
-  int32_t has_tidy_result;  // or else the kernel's must be copied
+  int32_t untidy_results;   // of the result and the residual, each of which then needs a copy
 };
 
-// But for a line, `out` and `residual` are boxable, with room for whole vectors of channels.
+// In 2-D, `out` is boxable, with room for whole vectors of channels.
 struct ConvArgs {
   c10::ScalarType dtype;  // float16 or bfloat16
   ConvShape shape;
@@ -50,7 +51,7 @@ struct ConvArgs {
 };
 
 // Which kernel convolves, and with what tile. docs/convolution.md explains them.
-enum class ConvKernel { kStock, kResident, kStreamed, kDirect, kDepthwise, kDepthwise1d };
+enum class ConvKernel { kStock, kResident, kStreamed, kDirect, kDepthwise, kDepthwise1d, kThin3d };
 
 struct ConvPlan {
   ConvKernel kernel = ConvKernel::kStock;
@@ -58,6 +59,7 @@ struct ConvPlan {
 
   std::string name() const {
     if (kernel == ConvKernel::kDepthwise1d) return "depthwise 1-D";
+    if (kernel == ConvKernel::kThin3d) return "thin 3-D";
     if (channels == 0) return kernel == ConvKernel::kStock ? "stock" : "depthwise";
     if (kernel == ConvKernel::kDirect) return c10::str("direct ", channels);
     return c10::str(kernel == ConvKernel::kResident ? "resident " : "streamed ", channels, "x",

@@ -6,6 +6,7 @@
 #include "kernels/diag.h"
 #include "kernels/gather.h"
 #include "kernels/increment.h"
+#include "kernels/max_pool.h"
 #include "kernels/norm.h"
 #include "kernels/prelu.h"
 
@@ -35,6 +36,7 @@ void run(const CountArgs& args);
 uint64_t run(const LargestIdArgs& args);
 // Whether the counting kernel can form the running sums itself, and quicker than a second pass.
 bool counts_cumulatively(const CountArgs& args);
+void run(const MaxPoolArgs& args);
 // These two exist only in a build with code for Hopper. `forced` may name a kernel.
 ConvPlan plan_conv(const ConvShape& shape, std::string_view forced);
 void run(const ConvArgs& args, const ConvPlan& plan);

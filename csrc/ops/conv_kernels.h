@@ -7,15 +7,16 @@ namespace trt_ops {
 
 class ConvKernels {
  public:
-  // Chooses the kernel. The result's channels will be vectors of 8 if `is_tidy`, or else it is
-  // copied.
+  // Chooses the kernel. `untidy_results` counts the result and the residual unless they `is_tidy`.
   ConvKernels(const Tensor& x, const Tensor& weight, at::IntArrayRef result, at::IntArrayRef stride,
-              at::IntArrayRef padding, at::IntArrayRef dilation, int64_t groups, bool is_tidy);
+              at::IntArrayRef padding, at::IntArrayRef dilation, int64_t groups,
+              int untidy_results);
 
   bool are_quicker() const { return plan_.kernel != ConvKernel::kStock; }
 
   void run(const Tensor& out, const Steps& steps) const;
 
+  // Whether the 2-D kernels can write it as it is.
   static bool is_tidy(const Tensor& tensor);
 
  private:

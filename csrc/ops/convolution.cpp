@@ -58,16 +58,18 @@ SymInt Convolution::result_size(int64_t axis) const {
   return (transposed_ || stride == 1 ? room : room / stride) + 1;
 }
 
-std::optional<ConvKernels> Convolution::own_kernels(bool is_tidy) const {
+std::optional<ConvKernels> Convolution::own_kernels(bool is_tidy, const Steps& steps) const {
   if (transposed_) return std::nullopt;
+  const Tensor& residual = steps.residual();
+  const int untidy = !is_tidy + (residual.defined() && !ConvKernels::is_tidy(residual));
   const ConvKernels kernels(x_, weight_, C10_AS_INTARRAYREF_SLOW(shape_), stride_, padding_,
-                            dilation_, groups_, is_tidy);
+                            dilation_, groups_, untidy);
   return kernels.are_quicker() ? std::optional(kernels) : std::nullopt;
 }
 
 Tensor Convolution::run(const Steps& steps, at::MemoryFormat format) const {
-  const auto kernels =
-      own_kernels(format == at::MemoryFormat::ChannelsLast && shape_[1].expect_int() % 8 == 0);
+  const auto kernels = own_kernels(
+      format == at::MemoryFormat::ChannelsLast && shape_[1].expect_int() % 8 == 0, steps);
   if (!kernels) return run_stock(steps, {}, format);
   Tensor out = allocate(x_, shape_, x_.scalar_type(), format);
   kernels->run(out, steps);
@@ -76,7 +78,8 @@ Tensor Convolution::run(const Steps& steps, at::MemoryFormat format) const {
 
 void Convolution::run_into(const Tensor& out, const Steps& steps) const {
   mutable_bytes_of(out);  // first: asking for it may move a copy-on-write tensor's memory
-  if (const auto kernels = own_kernels(ConvKernels::is_tidy(out))) return kernels->run(out, steps);
+  if (const auto kernels = own_kernels(ConvKernels::is_tidy(out), steps))
+    return kernels->run(out, steps);
   run_stock(steps, out, out.suggest_memory_format());
 }
 
@@ -105,11 +108,14 @@ Tensor Convolution::run_stock(const Steps& steps, const Tensor& out,
   // On the CPU a convolution adds its bias for free.
   const OptionalTensor bias =
       x.is_cpu() && !out.defined() ? steps.lone_bias(x, shape_[1].expect_int()) : std::nullopt;
-  Tensor y = in_format(at::convolution(x, weight, bias, stride_, padding_, dilation_, transposed_,
-                                       output_padding_, groups_),
-                       format);
-  if (out.defined() || !(bias || steps.is_empty())) steps.run(out.defined() ? out : y, y);
-  return y;
+  Tensor y = at::convolution(x, weight, bias, stride_, padding_, dilation_, transposed_,
+                             output_padding_, groups_);
+  if (out.defined()) return steps.run(out, y), out;
+  // The steps go before or after a change of layout, whichever suits the residual.
+  const Tensor& residual = steps.residual();
+  if (residual.defined() && residual.strides() != y.strides()) y = in_format(y, format);
+  if (!bias && !steps.is_empty()) steps.run(y, y);
+  return in_format(y, format);
 }
 
 }  // namespace trt_ops

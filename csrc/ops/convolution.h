@@ -23,7 +23,7 @@ class Convolution {
 
   PerAxis per_axis(const char* name, Sizes given, int64_t least) const;
   SymInt result_size(int64_t axis) const;
-  std::optional<ConvKernels> own_kernels(bool is_tidy) const;
+  std::optional<ConvKernels> own_kernels(bool is_tidy, const Steps& steps) const;
   at::MemoryFormat stock_format(at::MemoryFormat result) const;
   Tensor run_stock(const Steps& steps, const Tensor& out, at::MemoryFormat format) const;
 

@@ -11,6 +11,7 @@ from .concatenation import share_buffers
 from .emitting import write_in_place
 from .layout import choose_layouts
 from .outcome import Outcome
+from .pooling import replace_max_pools
 from .runs import fuse_runs
 from .simplifying import simplify
 from .upscaling import fuse_upscaling
@@ -48,6 +49,7 @@ def fuse(graph: fx.Graph, path: str, *, for_inductor: bool = False) -> Outcome:
         fuse_upscaling(graph, outcome)
     choose_layouts(graph)
     if not for_inductor:
+        replace_max_pools(graph)
         share_buffers(graph, outcome)
         write_in_place(graph)
     return outcome

@@ -9,8 +9,8 @@ from .facts import facts_of, known_facts
 from .steps import Step, is_operand
 
 
-def _operands(node: Any, name: str) -> tuple[Any, Any] | None:
-    """Of a plain binary operation of that name."""
+def _operands(node: Any, name: str) -> Any:
+    """The two of a plain binary operation of that name, or else None."""
     if (
         isinstance(node, fx.Node)
         and call_of(node).name == name
@@ -73,7 +73,7 @@ def _frozen_norm(scale: Any, shift: Any) -> dict[str, Any] | None:
     for weight, root in _either_way(scale, "mul"):
         if not (means and isinstance(root, fx.Node) and call_of(root).name == "rsqrt"):
             continue
-        var, eps = _operands(root.args[0], "add") or (None, None)
+        var, eps = _operands(root.args[0], "add") or (None, 0)
         found = {"mean": means[0], "var": var, "scale": weight, "shift": bias}
         vectors = {name: _vector_behind(node) for name, node in found.items()}
         if _is_number(eps) and None not in vectors.values():

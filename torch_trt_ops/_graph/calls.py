@@ -36,7 +36,7 @@ _NAMES = {
         interpolate upsample_bicubic2d upsample_bilinear2d upsample_nearest2d upsample_nearest3d
         upsample_trilinear3d conv1d conv2d conv3d conv_transpose1d conv_transpose2d
         conv_transpose3d convolution fused_norm""",
-    Kind.SETTLES: "layer_norm linear fused_conv shuffle_pixels",
+    Kind.SETTLES: "layer_norm linear fused_conv shuffle_pixels _max_pool2d",
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 # These change nothing, but may mind strides.
@@ -68,7 +68,7 @@ def _spelling(node: fx.Node) -> str:
         return ""
     name = getattr(target, "__name__", "")
     if isinstance(target, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
-        packet = getattr(target, "overloadpacket", target)
+        packet: Any = getattr(target, "overloadpacket", target)
         namespace, _, name = packet._qualified_op_name.partition("::")
         return name if namespace in ("aten", "torch_trt_ops") else ""
     ours = str(getattr(target, "__module__", "")).startswith("torch_trt_ops.")

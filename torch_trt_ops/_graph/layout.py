@@ -19,7 +19,8 @@ _MIN_CHANNELS = 8
 
 
 def _uses_tensor_cores(dtype: torch.dtype) -> bool:
-    return dtype != torch.float32 or torch.backends.cudnn.conv.fp32_precision == "tf32"
+    precision = torch.backends.cudnn.conv.fp32_precision  # type: ignore[attr-defined]
+    return dtype != torch.float32 or precision == "tf32"
 
 
 def _pays(result: Facts) -> bool:

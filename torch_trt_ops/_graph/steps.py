@@ -30,7 +30,7 @@ def _numbers(*values: Any) -> None:
         raise Unfusable("one of its settings is not a constant")
 
 
-def _per_axis(value: Any, axes: int) -> list[int]:
+def per_axis(value: Any, axes: int) -> list[int]:
     values = list(value) if isinstance(value, list | tuple) else [value]
     _numbers(*values)
     return values * axes if len(values) == 1 else values
@@ -51,7 +51,7 @@ def _convolution(
     if x is None or taps is None or x.rank != taps.rank or not all(taps.fixed) or 0 in taps.shape:
         raise Unfusable("its input has no batch dimension, or its weight no fixed size")
     axes = x.rank - 2
-    dilation = _per_axis(dilation, axes)
+    dilation = per_axis(dilation, axes)
     if isinstance(padding, str):
         reach = [
             d * (k - 1) * (padding == "same") for d, k in zip(dilation, taps.shape[2:], strict=True)
@@ -65,7 +65,7 @@ def _convolution(
         "padding": padding,
         "output_padding": output_padding if transposed else 0,
     }
-    arguments = {name: _per_axis(value, axes) for name, value in sizes.items()}
+    arguments = {name: per_axis(value, axes) for name, value in sizes.items()}
     rest = {
         "weight": weight,
         "bias": bias,

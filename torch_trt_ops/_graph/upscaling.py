@@ -20,12 +20,15 @@ def shuffle_pixels(
     cells = x.unflatten(1, [x.size(1) // (factor * factor), factor, factor]).permute(
         0, 1, 4, 2, 5, 3
     )
+    repeated = None if skip is None else skip.contiguous().unsqueeze(3).unsqueeze(5)
     if channels_last:
         cells = functional.slice(cells.movedim(1, 5), [0], [1 << 62]).movedim(5, 1)
-    else:
+        if repeated is not None:
+            functional.fused_prelu_(cells, None, residual=repeated)
+    elif repeated is None:
         cells = functional.slice(cells, [0], [1 << 62])
-    if skip is not None:
-        functional.fused_prelu_(cells, None, residual=skip.unsqueeze(3).unsqueeze(5))
+    else:  # in one pass, whose result is laid out as its first operand
+        cells = functional.fused_prelu(repeated.expand_as(cells), None, residual=cells)
     return cells.flatten(4, 5).flatten(2, 3)
 
 
@@ -34,7 +37,7 @@ def _nearest_factors(node: fx.Node) -> Any:
         input: Any,
         size: Any = None,
         scale_factor: Any = None,
-        mode: str = "nearest",
+        mode: Any = "nearest",
         *rest: Any,
         **others: Any,
     ) -> Any:
@@ -92,4 +95,4 @@ def fuse_upscaling(graph: fx.Graph, outcome: Outcome) -> None:
         for source in sources:
             erase_if_unused(source)
         if skip is not None:
-            outcome.note(node, "added the upsampled skip in place after")
+            outcome.note(node, "added the upsampled skip within")

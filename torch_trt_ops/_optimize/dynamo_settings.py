@@ -82,7 +82,7 @@ def capture_settings(ones_vary: bool) -> Iterator[None]:
 
     with (
         torch._dynamo.config.patch(_SETTINGS),
-        shape_config.patch(use_duck_shape=False, backed_size_oblivious=ones_vary),
+        shape_config.patch(use_duck_shape=False, backed_size_oblivious=ones_vary),  # type: ignore[attr-defined]
         mock.patch.object(torch._dynamo.utils, "run_node", run_node_quietly),
     ):
         yield

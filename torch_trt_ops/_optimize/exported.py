@@ -108,5 +108,5 @@ def optimize_program(program: ExportedProgram) -> fx.GraphModule:
     graph._tracer_cls = None  # export's own, with which a pickle could not be loaded
     module = copy.deepcopy(fx.GraphModule(source, graph))
     module.training = False
-    module.fusion_report = summary([outcome])
+    vars(module)["fusion_report"] = summary([outcome])
     return module

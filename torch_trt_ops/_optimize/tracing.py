@@ -92,7 +92,7 @@ class _Recorder(TorchFunctionMode):
     def _writes_an_input(self, node: fx.Node, first: Any) -> bool:
         """A second run would repeat that write."""
         if call_of(node).in_place:
-            return any(torch._C._is_alias_of(first, x) for x in self.inputs.values())
+            return any(torch._C._is_alias_of(first, x) for x in self.inputs.values())  # type: ignore[attr-defined]
         schema = getattr(node.target, "_schema", None)
         return node.kwargs.get("out") is not None or (schema is not None and schema.is_mutable)
 

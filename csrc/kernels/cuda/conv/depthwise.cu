@@ -125,12 +125,8 @@ void start(const Launch& shape, const Depthwise& p) {
 
 void convolve_depthwise(const ConvArgs& args) {
   const ConvShape& shape = args.shape;
-  Depthwise p{shape, args.in, args.filter, args.out, args.residual, args.epilogue};
-  PaddedInput aligned;
-  if (!args.in.has_channel_vectors()) {
-    aligned = pad_input(args, shape.inputs, 0, shape.x.in);
-    p.in = aligned.image;
-  }
+  const ReadableImage input = readable_input(args), residual = readable_residual(args);
+  Depthwise p{shape, input.image, args.filter, args.out, residual.image, args.epilogue};
   p.strips_across = at::ceil_div(shape.x.out, kStrip);
   p.strips = shape.samples * shape.y.out * p.strips_across;
   p.by_rows = Divider<uint32_t>(shape.y.out);

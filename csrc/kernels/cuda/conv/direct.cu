@@ -7,7 +7,7 @@ void convolve_direct(const ConvArgs& args, const ConvPlan& plan) {
   const Device& device = current_device();
   const ConvShape& shape = args.shape;
   const Tile tile = arrange(shape);
-  const PaddedInput input = readable_input(args);
+  const ReadableImage input = readable_input(args), residual = readable_residual(args);
   const auto result_map = [&](const Image& image) {
     return describe_boxes(image, {shape.outputs, shape.x.out, shape.y.out, shape.samples},
                           {tile.columns, tile.rows, 1});
@@ -16,7 +16,7 @@ void convolve_direct(const ConvArgs& args, const ConvPlan& plan) {
       describe_boxes(input.image, {shape.inputs, shape.x.in, shape.y.in, shape.samples},
                      {tile.halo_columns, tile.rows + 2, 1}),
       describe_rows(args.filter.data, 9 * shape.inputs, shape.outputs, kFilterRowValues, kChannels),
-      result_map(args.out), args.epilogue.has_residual ? result_map(args.residual) : CUtensorMap{},
+      result_map(args.out), args.epilogue.has_residual ? result_map(residual.image) : CUtensorMap{},
       args.epilogue};
   p.splits = plan.channels > kChannels;
   p.inputs = shape.inputs, p.outputs = shape.outputs;
@@ -25,6 +25,7 @@ void convolve_direct(const ConvArgs& args, const ConvPlan& plan) {
   p.group_bytes = (tile.columns == tile.halo_columns ? 8 : tile.halo_columns) * kRowBytes;
   p.halo_bytes = tile.halo_columns * (tile.rows + 2) * kRowBytes;
   p.stage_bytes = tile.columns * tile.rows * kRowBytes;
+  p.whole_filter = FilterSpan(args);
   p.walk = TileWalk(shape, {1, tile.rows, tile.columns}, plan.channels,
                     team_size(shape, plan, tile.count, device.multiprocessors));
 

@@ -25,6 +25,7 @@ struct Parameters {
   bool splits;  // the warpgroups share a tile and split its channels; otherwise they take turns
   int inputs, outputs, top_padding, left_padding;
   uint32_t halo_columns, group_bytes, halo_bytes, stage_bytes;
+  FilterSpan whole_filter;
   TileWalk walk;
 };
 
@@ -239,6 +240,7 @@ __global__ void __launch_bounds__(kBlockThreads, 1)
     shared.filter_ring.initialise(threadIdx.x, kWarpgroup / 32);
     for (RingBarriers& ring : shared.stage_ring) ring.initialise(threadIdx.x, 1);
   }
+  p.whole_filter.prefetch();
   take_roles([&] { load_halos(p, shared); }, [&] { load_filters(p, shared); },
              [&](uint32_t index) { Warpgroup<T>(p, shared, index).run(); });
 }

@@ -1,51 +1,24 @@
-// Chooses a convolution's kernel by estimating each one's time from the shape. The constants were
-// fitted to `python -m benchmarks convolutions` on an H100.
+// Chooses a convolution's kernel from its shape.
 #include <cstring>
 #include <vector>
 
-#include "kernels/cuda/conv/geometry.h"
+#include "kernels/cuda/conv/estimates.h"
 #include "kernels/cuda/conv/launchers.h"
 #include "kernels/kernels.h"
 
 namespace trt_ops::gpu {
 namespace {
 
-constexpr int kMinLine = 128;
-constexpr double kCyclesPerUs = 1700;
-constexpr double kDramBytesPerUs = 2.8e6;
-constexpr double kL2BytesPerSmCycle = 26;
-constexpr double kPackedBytesPerCycle = 14;
-constexpr double kStockFlopsPerUs = 620e6;
+constexpr int kMinLine = 128;  // outputs in a row, for kDepthwise1d
+constexpr int kMinThinVoxels = 1 << 15;
+constexpr double kStockMargin = 1.05;  // by which ours must be expected to win
 
-double output_bytes(const ConvShape& s) { return 2.0 * s.samples * s.y.out * s.x.out * s.outputs; }
-double input_bytes(const ConvShape& s) { return 2.0 * s.samples * s.y.in * s.x.in * s.inputs; }
+bool is_depthwise(const ConvShape& s) { return s.groups == s.inputs && s.groups == s.outputs; }
 
-// cuDNN at its best, then our pass. It pads few channels out to its own tiles.
-double stock_us(const ConvShape& s) {
-  const double flops = output_bytes(s) / s.outputs * at::round_up(s.outputs, 64) *
-                       at::round_up(s.inputs, 32) * s.y.taps * s.x.taps;
-  const double memory_us = (input_bytes(s) + output_bytes(s)) / kDramBytesPerUs;
-  return 9 + std::max(flops / kStockFlopsPerUs, memory_us) + 2 * output_bytes(s) / kDramBytesPerUs;
-}
-
-double tiled_us(const ConvShape& s, const ConvPlan& plan, const TileShape& tile, int sms) {
-  const bool resident = plan.kernel == ConvKernel::kResident;
-  const double steps = 1.0 * at::ceil_div(s.inputs, kStepChannels) * s.y.taps * s.x.taps;
-  const double slab_bytes = 1.0 * slab_count(s) * plan.channels * kRowBytes;
-  const double halo_bytes = 1.0 * tile.halo_bytes() * at::round_up(s.inputs, 32) / kChunkChannels *
-                            phases(s.y) * phases(s.x);
-  // Cycles for one tile. Narrow products wait for shared memory, not for the tensor cores.
-  const double products = plan.blocks * steps * std::max(plan.channels / 2, 32 + plan.channels / 3);
-  const double loads = (halo_bytes + (resident ? 0 : slab_bytes / 2)) / kL2BytesPerSmCycle;
-  const double stores = 900 + 4.0 * plan.blocks * plan.channels;
-
-  const int64_t team = team_size(s, plan, tile.tiles, sms), tiles = at::ceil_div(tile.tiles, team);
-  const int64_t waves = at::ceil_div<int64_t>(at::ceil_div(s.outputs, plan.channels), sms);
-  const double cycles =
-      resident ? slab_bytes / kPackedBytesPerCycle + stores +
-                     tiles * std::max({products + 300, loads, (products + stores) / 2})
-               : at::ceil_div<int64_t>(tiles, 2) * (2 * std::max(products, loads) + stores);
-  return (resident ? 3 : 6) + waves * cycles / kCyclesPerUs;
+bool fits_depthwise(const ConvShape& s) {
+  const int taps = s.x.taps;
+  return is_depthwise(s) && s.inputs % 8 == 0 && s.y.taps == taps &&
+         (taps == 3 || taps == 5 || taps == 7) && s.x.stride <= 2 && s.x.dilation == 1;
 }
 
 bool fits_direct(const ConvShape& s, int channels) {
@@ -56,54 +29,49 @@ bool fits_direct(const ConvShape& s, int channels) {
          (channels > direct::kChannels || s.inputs <= kChunkChannels);
 }
 
-double direct_us(const ConvShape& s, const ConvPlan& plan, int sms) {
-  if (s.outputs <= 32) return 1e9;
-  const int64_t count = direct::arrange(s).count;
-  const int64_t tiles = at::ceil_div(count, team_size(s, plan, count, sms));
-  return 4 + tiles *
-                 (at::ceil_div(s.inputs, kStepChannels) * 9.0 * 112 * plan.channels / 64 +
-                  (plan.channels > 64 ? 1500 : 0)) /
-                 kCyclesPerUs;
-}
-
-bool fits_depthwise(const ConvShape& s) {
-  const int taps = s.x.taps;
-  return s.groups == s.inputs && s.outputs == s.inputs && s.inputs % 8 == 0 && s.y.taps == taps &&
-         (taps == 3 || taps == 5 || taps == 7) && s.x.stride <= 2 && s.x.dilation == 1;
-}
-
-ConvPlan choose(const ConvShape& shape, const Device& device, std::string_view forced) {
-  if (device.capability != 90 || forced == "stock") return {};
-  if (shape.is_line) {
-    const bool fits = shape.groups == shape.inputs && shape.groups == shape.outputs &&
-                      shape.x.stride == 1 && shape.x.out >= kMinLine;
-    return {fits ? ConvKernel::kDepthwise1d : ConvKernel::kStock};
+// Calls `offer(plan, microseconds)` for each kernel of ours that can run a 2-D convolution.
+template <class Offer>
+void for_each_plan(const ConvShape& shape, const Estimates& estimates, int shared_bytes,
+                   Offer offer) {
+  if (shape.groups > 1) {
+    if (fits_depthwise(shape)) offer({ConvKernel::kDepthwise}, estimates.depthwise());
+    return;
   }
-  if (shape.groups > 1)
-    return {fits_depthwise(shape) ? ConvKernel::kDepthwise : ConvKernel::kStock};
-
-  const ConvShape tiled = as_tiled(shape, /*pixels_adjoin=*/true);
-  ConvPlan best;
-  double best_us = stock_us(shape);
   for (const int channels : {direct::kChannels, 2 * direct::kChannels}) {
     const ConvPlan plan{ConvKernel::kDirect, channels};
-    if (!fits_direct(shape, channels)) continue;
-    if (!forced.empty() && plan.name() == forced) return plan;
-    const double us = direct_us(shape, plan, device.multiprocessors);
-    if (us < best_us) best = plan, best_us = us;
+    if (fits_direct(shape, channels)) offer(plan, estimates.direct(plan));
   }
-  std::optional<TileShape> tile;
-  int arranged = 0;
+  const ConvShape tiled = as_tiled(shape, /*pixels_adjoin=*/true);
   for (const auto [channels, blocks] : kTileSizes) {
-    if (std::exchange(arranged, blocks) != blocks) tile = arrange_tile(tiled, blocks);
+    const std::optional<TileShape> tile = arrange_tile(tiled, blocks);
     for (const ConvKernel kernel : {ConvKernel::kResident, ConvKernel::kStreamed}) {
       const ConvPlan plan{kernel, channels, blocks};
-      if (!tile || !divide_shared_memory(tiled, plan, *tile, device.shared_bytes)) continue;
-      if (!forced.empty() && plan.name() == forced) return plan;
-      const double us = tiled_us(tiled, plan, *tile, device.multiprocessors);
-      if (us < best_us) best = plan, best_us = us;
+      if (tile && divide_shared_memory(tiled, plan, *tile, shared_bytes))
+        offer(plan, estimates.tiled(plan, tiled, *tile));
     }
   }
+}
+
+ConvPlan choose(const ConvShape& s, const Device& device, std::string_view forced) {
+  if (device.capability != 90 || forced == "stock") return {};
+  if (s.axes == 1) {
+    const bool wins = is_depthwise(s) && s.x.stride == 1 && s.x.out >= kMinLine;
+    return {wins ? ConvKernel::kDepthwise1d : ConvKernel::kStock};
+  }
+  if (s.axes == 3) {
+    const bool fits = s.groups == 1 && std::max(s.inputs, s.outputs) <= kMaxThinChannels &&
+                      int64_t{s.z.taps} * s.y.taps * s.x.taps <= kMaxThinTaps;
+    const bool wins =
+        int64_t{s.samples} * s.z.out * s.y.out * s.x.out >= kMinThinVoxels || !forced.empty();
+    return {fits && wins ? ConvKernel::kThin3d : ConvKernel::kStock};
+  }
+  const Estimates estimates(s, device.multiprocessors);
+  ConvPlan best;
+  double best_us = estimates.stock() / kStockMargin;
+  for_each_plan(s, estimates, device.shared_bytes, [&](const ConvPlan& plan, double us) {
+    if (!forced.empty() && plan.name() == forced) us = 0;
+    if (us < best_us) best = plan, best_us = us;
+  });
   return best;
 }
 
@@ -119,7 +87,7 @@ ConvPlan plan_conv(const ConvShape& shape, std::string_view forced) {
     ConvPlan plan;
   };
   static_assert(std::has_unique_object_representations_v<ConvShape>);
-  thread_local std::vector<Choice> recent(512);
+  thread_local std::vector<Choice> recent(1024);
   const std::string_view bytes(reinterpret_cast<const char*>(&shape), sizeof(shape));
   Choice& choice = recent[std::hash<std::string_view>{}(bytes) % recent.size()];
   if (choice.device != &device || std::memcmp(&choice.shape, &shape, sizeof(shape)) != 0) {
@@ -129,10 +97,18 @@ ConvPlan plan_conv(const ConvShape& shape, std::string_view forced) {
 }
 
 void run(const ConvArgs& args, const ConvPlan& plan) {
-  if (plan.kernel == ConvKernel::kDepthwise) return convolve_depthwise(args);
-  if (plan.kernel == ConvKernel::kDirect) return convolve_direct(args, plan);
-  if (plan.kernel == ConvKernel::kDepthwise1d) return convolve_depthwise_1d(args);
-  convolve_tiled(args, plan);
+  switch (plan.kernel) {
+    case ConvKernel::kDirect:
+      return convolve_direct(args, plan);
+    case ConvKernel::kDepthwise:
+      return convolve_depthwise(args);
+    case ConvKernel::kDepthwise1d:
+      return convolve_depthwise_1d(args);
+    case ConvKernel::kThin3d:
+      return convolve_thin_3d(args);
+    default:
+      return convolve_tiled(args, plan);
+  }
 }
 
 }  // namespace trt_ops::gpu

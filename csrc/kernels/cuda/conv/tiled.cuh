@@ -24,6 +24,7 @@ struct TiledConv {
   Slots slots;
   uint32_t slab_count, last_slab;  // the last that a tile uses
   uint32_t halo_bytes, halo_slot_bytes, halo_columns;
+  FilterSpan filter;
   TileWalk walk;
   Pixel block_corner[kMaxBlocks];
   uint32_t block_in_halo[kMaxBlocks];  // in units of 16 bytes
@@ -336,6 +337,7 @@ __global__ void __launch_bounds__(kBlockThreads, 1)
     shop.books->halos.initialise(threadIdx.x, kWarpgroup / 32);
     shop.books->slabs.initialise(threadIdx.x, kComputingThreads / 32);
   }
+  p.filter.prefetch();
   take_roles([&] { load_halos(shop); },
              [&] {
                if (shop.streams) load_slabs(shop);

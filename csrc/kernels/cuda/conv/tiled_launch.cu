@@ -37,8 +37,8 @@ void place_blocks(TiledConv& p, const TileShape& tile) {
 
 void convolve_tiled(const ConvArgs& args, const ConvPlan& plan) {
   const Device& device = current_device();
-  const PaddedInput input = readable_input(args);
-  Image in = input.image, out = args.out, residual = args.residual;
+  const ReadableImage input = readable_input(args), added = readable_residual(args);
+  Image in = input.image, out = args.out, residual = added.image;
   const ConvShape shape =
       as_tiled(args.shape, pixels_adjoin(in, args.shape) && pixels_adjoin(out, args.shape) &&
                                pixels_adjoin(residual, args.shape));
@@ -69,6 +69,7 @@ void convolve_tiled(const ConvArgs& args, const ConvPlan& plan) {
   p.halo_columns = tile.halo_columns;
   p.walk = TileWalk(shape, {tile.samples, tile.rows * kBlockSide, tile.columns * kBlockSide},
                     plan.channels, team_size(shape, plan, tile.tiles, device.multiprocessors));
+  if (plan.kernel == ConvKernel::kResident) p.filter = FilterSpan(args);
   place_blocks(p, tile);
 
   Scratch slabs;

@@ -7,6 +7,7 @@
 #include "kernels/cuda/conv/boxes.cuh"
 #include "kernels/cuda/conv/geometry.h"
 #include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/pack.cuh"
 #include "kernels/indexer.h"
 
 namespace trt_ops::gpu {
@@ -65,6 +66,29 @@ class TileWalk {
   uint32_t channel_tiles_, team_, down_, across_, tiles_;
   Divider<uint32_t> by_channel_tiles_, by_team_, by_down_, by_across_;
   bool backward_;
+};
+
+// A layer's filter is in DRAM when its turn comes, and the kernels read it a little at a time.
+class FilterSpan {
+ public:
+  FilterSpan() = default;
+
+  explicit FilterSpan(const ConvArgs& args) : data_(args.filter.data) {
+    const ConvShape& s = args.shape;
+    if (s.has_tidy_filter) bytes_ = int64_t{2} * s.outputs * s.inputs * s.y.taps * s.x.taps;
+  }
+
+  // All blocks share the work. It need not wait for the previous kernel, since it reads nothing.
+  __device__ void prefetch() const {
+    constexpr int64_t kLine = 128;
+    const int64_t step = kLine * gridDim.x * kBlockThreads;
+    for (int64_t at = kLine * (blockIdx.x * kBlockThreads + threadIdx.x); at < bytes_; at += step)
+      prefetch_to_l2(data_ + at);
+  }
+
+ private:
+  const char* data_ = nullptr;
+  int64_t bytes_ = 0;
 };
 
 // Through a shuffle, after which the compiler keeps the value in a uniform register.

@@ -41,16 +41,19 @@ __global__ void __launch_bounds__(kThreads)
   store(out + vector * kWidth, pack);
 }
 
-}  // namespace
+struct Size {
+  int samples, channels, rows, columns;
+};
 
-PaddedInput pad_input(const ConvArgs& args, int channels, int left, int64_t columns) {
-  const ConvShape& shape = args.shape;
-  const int64_t row = at::round_up<int64_t>(columns * channels, kWidth), sample = row * shape.y.in;
-  const Scratch memory = allocate_scratch(shape.samples * sample * sizeof(uint16_t));
-  Padding p{args.in};
-  p.rows = shape.y.in, p.columns = shape.x.in, p.channels = shape.inputs;
+// A copy with `channels` per pixel and `columns` per row, of which the first `left` are padding.
+// All that the image lacks is zero.
+ReadableImage padded(const Image& image, Size size, int channels, int left, int64_t columns) {
+  const int64_t row = at::round_up<int64_t>(columns * channels, kWidth), sample = row * size.rows;
+  const Scratch memory = allocate_scratch(size.samples * sample * sizeof(uint16_t));
+  Padding p{image};
+  p.rows = size.rows, p.columns = size.columns, p.channels = size.channels;
   p.left = left, p.padded_channels = channels, p.row_vectors = row / kWidth;
-  p.vectors = shape.samples * sample / kWidth;
+  p.vectors = size.samples * sample / kWidth;
   p.by_row_vectors = Divider<uint64_t>(p.row_vectors);
   p.by_rows = Divider<uint32_t>(p.rows);
   p.by_padded_channels = Divider<uint32_t>(channels);
@@ -60,16 +63,31 @@ PaddedInput pad_input(const ConvArgs& args, int channels, int left, int64_t colu
   return {memory, {memory.get(), sample, 1, row, channels}};
 }
 
-PaddedInput readable_input(const ConvArgs& args) {
-  const ConvShape& shape = args.shape;
-  if (const int channels = folded_channels(shape)) {
-    const int64_t columns = int64_t{shape.x.out - 1} * shape.x.stride + shape.x.taps;
-    PaddedInput folded = pad_input(args, channels, shape.x.padding, columns);
-    folded.image.column *= shape.x.stride;  // so that neighbouring pixels overlap
-    return folded;
-  }
-  if (args.in.is_boxable(shape.samples, shape.y.in, shape.x.in)) return {nullptr, args.in};
-  return pad_input(args, at::round_up(shape.inputs, kWidth), 0, shape.x.in);
+ReadableImage readable(const Image& image, Size size) {
+  if (image.is_boxable(size.samples, size.rows, size.columns)) return {nullptr, image};
+  return padded(image, size, at::round_up(size.channels, kWidth), 0, size.columns);
+}
+
+}  // namespace
+
+ReadableImage readable_input(const ConvArgs& args) {
+  const ConvShape& s = args.shape;
+  const Size size{s.samples, s.inputs, s.y.in, s.x.in};
+  const int channels = folded_channels(s);
+  if (channels == 0) return readable(args.in, size);
+  const int64_t columns = int64_t{s.x.out - 1} * s.x.stride + s.x.taps;
+  ReadableImage folded = padded(args.in, size, channels, s.x.padding, columns);
+  folded.image.column *= s.x.stride;  // so that neighbouring pixels overlap
+  return folded;
+}
+
+ReadableImage readable_residual(const ConvArgs& args) {
+  const ConvShape& s = args.shape;
+  if (!args.epilogue.has_residual) return {};
+  const Size size{s.samples, s.outputs, s.y.out, s.x.out};
+  // The kernels read whole vectors, which must not reach past its end.
+  if (s.outputs % kWidth == 0) return readable(args.residual, size);
+  return padded(args.residual, size, at::round_up(s.outputs, kWidth), 0, s.x.out);
 }
 
 }  // namespace trt_ops::gpu
