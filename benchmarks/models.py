@@ -73,7 +73,7 @@ def contenders(model: nn.Module, x: Tensor, peers: list[str]) -> dict[str, timin
 
 
 def race(row: Row, device: str, peers: list[str], clocks: list[str]) -> Result:
-    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.benchmark = peers != ["eager"]  # alone, eager is raced as it comes
     model, x, expected = load(row, device)
     result: Result = {"row": row, "eager": ["eager"], "first call": {}, "error": {}}
     with torch.autocast(device) if row["precision"] == "autocast" else nullcontext():

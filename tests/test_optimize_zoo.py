@@ -32,6 +32,7 @@ def test_the_answer_is_the_models_and_few_layers_are_left(name, device):
     for a, b, c in zip(tree_leaves(ours), tree_leaves(theirs), exact, strict=True):
         assert (a.shape, a.dtype, a.stride()) == (b.shape, b.dtype, b.stride())
         assert (a - c).norm() <= 3 * (b - c).norm() + 20 * torch.finfo(dtype).eps * c.norm()
+    fast(x)  # a model that changes itself in its first call is captured again in its second
     assert stock_calls(lambda: fast(x)) <= stock_calls(lambda: model(x)) / 10
 
 

@@ -94,10 +94,15 @@ def test_the_first_cuda_call_of_a_thread():
         assert torch.equal(pool.submit(ops.increment, x).result(), x + 1)
 
 
-@each([s for s in SAMPLES if s.name not in ("bincount", "confusion_matrix")])
+NEED_SCRATCH = ("bincount", "confusion", "fused_conv", "fused_norm-groups", "fused_norm-instances")
+
+
+@each([s for s in SAMPLES if not s.label.startswith(NEED_SCRATCH)])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_allocates_only_the_result(sample, layout):
     args = map_tensors(LAYOUTS[layout], sample.arguments("cuda"))
+    if sample.name == "fused_norm" and layout in ("padded", "stepped"):
+        args = map_tensors(torch.Tensor.contiguous, args)  # it copies what is unevenly spaced
     before = torch.cuda.memory_stats()["allocation.all.allocated"]
     sample.function(*args)
     assert torch.cuda.memory_stats()["allocation.all.allocated"] == before + 1

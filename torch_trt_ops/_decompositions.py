@@ -146,6 +146,8 @@ def fused_conv(
     window = (per_axis(stride, 1), per_axis(padding, 0), per_axis(dilation, 1))
     y = torch.convolution(x, weight, None, *window, transposed, per_axis(output_padding, 0), groups)
     y = fused_norm(y, *steps, **named_steps)
+    if x.dim() == 3:
+        return y.contiguous()
     if channels_last is None:
         return y
     interleaved = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
