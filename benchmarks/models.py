@@ -3,7 +3,7 @@
 import copy
 import time
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -48,7 +48,8 @@ def load(row: Row, device: str) -> tuple[nn.Module, Tensor, Tensor]:
     torch.manual_seed(0)
     with torch.device(device):
         model, x = (NETWORKS | OTHER_NETWORKS)[row["network"]].build(), torch.randn(row["shape"])
-    expected = calibrated(model, x[:4])(x)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        expected = calibrated(model, x[:4])(x)
     dtype = getattr(torch, row["precision"].replace("autocast", "float32"))
     return model.to(dtype), x.to(dtype), expected
 
@@ -66,9 +67,10 @@ def contenders(model: nn.Module, x: Tensor, peers: list[str]) -> dict[str, timin
         torch.compiler.reset()
         calls["compile"] = partial(torch.compile(model), x)
     if "torchscript" in peers:
-        calls["TorchScript"] = partial(
-            torch.jit.optimize_for_inference(torch.jit.trace(model, x, check_trace=False)), x
-        )
+        traced = torch.jit.trace(model, x, check_trace=False)
+        with suppress(RuntimeError):  # freezing fails on a convolution times a constant
+            traced = torch.jit.optimize_for_inference(traced)
+        calls["TorchScript"] = partial(traced, x)
     return calls
 
 

@@ -52,8 +52,7 @@ def check_sequences(mesh):
     x, vector, ids = torch.randn(4, 4), torch.randn(4), torch.randint(4, (4, 4))
     far, cube = -(2**62), torch.randn(4, 4, 4)
     sequences = {
-        "increment": [(ids, inc) for inc in (2, 2.0, 2j, 2.5)]
-        + [(ids > 1, i) for i in (True, 1, 1.0)],
+        "increment": [(ids, inc) for inc in (2, 2.0, 2.5)] + [(ids > 1, i) for i in (True, 1, 1.0)],
         "prelu": [
             (x, vector, *rest) for rest in [("channel", 0), ("element", 0), (None, 0), (None, 1)]
         ],

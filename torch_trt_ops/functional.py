@@ -18,7 +18,7 @@ _ops = torch.ops.torch_trt_ops
 def _number(value: int | float | complex) -> int | float | complex:
     """Dynamo would hand the operator one of NumPy's numbers as a tensor."""
     if not is_scripting():  # noqa: SIM102  (TorchScript skips only a block under this test alone)
-        if isinstance(value, np.generic | np.ndarray):
+        if isinstance(value, (np.generic, np.ndarray)):
             return value.item()
     return value
 

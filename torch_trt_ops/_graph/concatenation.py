@@ -40,7 +40,8 @@ def _parts_of(cat: fx.Node) -> list[fx.Node] | None:
         return list(tensors) if (dim if axis is None else axis) == 1 else None
 
     facts = facts_of(cat)
-    if call_of(cat).name not in ("cat", "concat") or facts is None or facts.rank not in (4, 5):
+    # A buffer takes its memory early. In a 3-D network that raises the peak, and saves little time.
+    if call_of(cat).name not in ("cat", "concat") or facts is None or facts.rank != 4:
         return None
     parts = along_channels(*cat.args, **cat.kwargs)
     if not parts or not cat.meta.get("loose") or not _is_only_read(cat):

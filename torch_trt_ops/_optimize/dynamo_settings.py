@@ -7,6 +7,7 @@ from unittest import mock
 
 import torch._dynamo
 from torch import fx
+from torch._prims_common import suggest_memory_format
 from torch.fx.experimental import _config as shape_config
 
 from .._graph.calls import NORMS, Kind, call_of
@@ -78,7 +79,11 @@ def capture_settings(ones_vary: bool) -> Iterator[None]:
         if not _has_one_shape_formula(node):
             return run_node(tracer, node, *rest)
         with tracer.shape_env.suppress_guards():
-            return run_node(tracer, node, *rest)
+            result = run_node(tracer, node, *rest)
+            if call_of(node).name == "group_norm" and rest[0] and result.is_cpu:
+                # The real kernel keeps channels_last, which the fake one of torch 2.14 may lose.
+                return result.contiguous(memory_format=suggest_memory_format(rest[0][0]))
+            return result
 
     with (
         torch._dynamo.config.patch(_SETTINGS),
