@@ -37,10 +37,11 @@ def rows(networks: dict[str, Network]) -> Iterator[Row]:
 
 
 def peak_bytes(call: timing.Call) -> int:
+    """As requested: the allocator rounds by up to a megabyte, depending on what it has cached."""
     torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
+    before = torch.cuda.memory_stats()["requested_bytes.all.current"]
     call()
-    return torch.cuda.max_memory_allocated() - before
+    return int(torch.cuda.memory_stats()["requested_bytes.all.peak"] - before)
 
 
 def load(row: Row, device: str) -> tuple[nn.Module, Tensor, Tensor]:

@@ -4,6 +4,7 @@
 #include <ATen/ceil_div.h>
 #include <c10/core/CPUAllocator.h>
 
+#include <numeric>
 #include <vector>
 
 #include "kernels/cpu/vectors.h"
@@ -170,46 +171,64 @@ void transform(const NormArgs& args) {
 // Of the values and of their squares. In float64 these keep the variance of narrower values.
 struct Sums {
   double first = 0, second = 0;
+
+  void operator+=(const Sums& more) { first += more.first, second += more.second; }
 };
 
-template <class T>
-void sum_part(Walker<T>& walker, const MomentsArgs& args, int64_t sample, int64_t begin,
-              int64_t end, Sums* groups) {
-  const int64_t channels = args.pass.channels(), group_size = channels / args.groups;
-  const bool interleaved = args.pass.interleaved;
-  // A sum for each slot if interleaved. If not, one for each lane, of the group now being read.
-  // Calls take turns among several sets of those, so as not to wait for each other's stores.
-  constexpr int kSet = kMaxBlock / kVectors, kSets = 4;
-  const int64_t cells = interleaved ? walker.slots() : kSets * kSet;
-  std::vector<double> first(cells), second(cells);
-  int64_t group_end = 0, turn = 0;
-  const auto flush = [&] {
-    Sums* group = groups + std::max<int64_t>(group_end / group_size - 1, 0);
-    for (int64_t cell = 0; cell < cells; ++cell) {
-      if (interleaved) group = groups + cell % channels / group_size;
-      group->first += std::exchange(first[cell], 0);
-      group->second += std::exchange(second[cell], 0);
-    }
-  };
-  walker.walk(sample, begin, end, [&](auto, auto values, int repeated, int64_t slot, T*) {
-    if (!interleaved && slot >= group_end) {
-      flush();
-      group_end = (slot / group_size + 1) * group_size;
-    }
-    constexpr int kWidth = sizeof(values) / sizeof(Math<T>);
-    Math<T> lanes[kWidth];
-    std::memcpy(lanes, &values, sizeof(values));
-    if (repeated > 0) std::fill_n(lanes, std::min(repeated, kWidth), 0);
-    const int64_t cell = interleaved ? slot : turn++ % kSets * kSet;
-    double *const sums = &first[cell], *const squares = &second[cell];
+// Copies out a vector's or a scalar's lanes, with zeros for those that were in an earlier call.
+template <class M, class Values>
+int unpack(Values values, int repeated, M* lanes) {
+  constexpr int kWidth = sizeof(values) / sizeof(M);
+  std::memcpy(lanes, &values, sizeof(values));
+  if (repeated > 0) std::fill_n(lanes, std::min(repeated, kWidth), 0);
+  return kWidth;
+}
+
+template <class M>
+void accumulate(const M* values, int count, double* sums, double* squares) {
 #pragma omp simd
-    for (int i = 0; i < kWidth; ++i) {
-      const double value = lanes[i];
-      sums[i] += value;
-      squares[i] += value * value;
-    }
+  for (int i = 0; i < count; ++i) {
+    const double value = values[i];
+    sums[i] += value;
+    squares[i] += value * value;
+  }
+}
+
+template <class T>
+void sum_interleaved(Walker<T>& walker, int64_t sample, int64_t begin, int64_t end,
+                     const MomentsArgs& args, Sums* groups) {
+  std::vector<double> first(walker.slots()), second(walker.slots());
+  walker.walk(sample, begin, end, [&](auto, auto values, int repeated, int64_t slot, T*) {
+    Math<T> lanes[kMaxBlock];
+    accumulate(lanes, unpack(values, repeated, lanes), &first[slot], &second[slot]);
   });
-  flush();
+  const int64_t channels = args.pass.channels();
+  for (int64_t slot = 0; slot < walker.slots(); ++slot)
+    groups[slot % channels / (channels / args.groups)] += {first[slot], second[slot]};
+}
+
+// A piece of one group at a time goes through a buffer, so that the sums stay in registers.
+template <class T>
+void sum_planar(Walker<T>& walker, int64_t sample, int64_t begin, int64_t end,
+                const MomentsArgs& args, Sums* groups) {
+  constexpr int64_t kPiece = 2048;
+  const int64_t group_size = args.pass.rows / args.groups * args.pass.columns;
+  alignas(64) Math<T> buffer[2 * kPiece + kMaxBlock];  // overlapping blocks may double a piece
+  for (int64_t stop; begin < end; begin = stop) {
+    const int64_t group = begin / group_size;
+    stop = std::min({end, begin + kPiece, (group + 1) * group_size});
+    Math<T>* filled = buffer;
+    walker.walk(sample, begin, stop, [&](auto, auto values, int repeated, int64_t, T*) {
+      filled += unpack(values, repeated, filled);
+    });
+    std::fill_n(filled, kMaxBlock, 0);
+    with_widest_vectors([&](auto) {
+      double first[kMaxBlock] = {}, second[kMaxBlock] = {};
+      for (const Math<T>* block = buffer; block < filled; block += kMaxBlock)
+        accumulate(block, kMaxBlock, first, second);
+      groups[group] += {std::reduce(first, std::end(first)), std::reduce(second, std::end(second))};
+    });
+  }
 }
 
 // With `refines`, the pass subtracts the means found so far, and these are corrected.
@@ -224,22 +243,20 @@ void find_moments(const MomentsArgs& args, bool refines) {
   const auto sum_parts = [&](int64_t task, int64_t last) {
     for (Walker<T> walker(pass); task < last; ++task) {
       const int64_t begin = task % parts * share;
-      sum_part(walker, args, task / parts, begin, std::min(begin + share, size),
-               &sums[task * args.groups]);
+      const auto sum = pass.interleaved ? sum_interleaved<T> : sum_planar<T>;
+      sum(walker, task / parts, begin, std::min(begin + share, size), args,
+          &sums[task * args.groups]);
     }
   };
   at::parallel_for(0, pass.samples * parts, std::max<int64_t>(kGrain / share, 1), sum_parts);
 
-  auto *const means = reinterpret_cast<Math<T>*>(args.mean), *const vars =
-                                                                 reinterpret_cast<Math<T>*>(
-                                                                     args.var);
+  auto* const means = reinterpret_cast<Math<T>*>(args.mean);
+  auto* const vars = reinterpret_cast<Math<T>*>(args.var);
   const double count = size / args.groups;
   for (int64_t i = 0; i < pass.samples * args.groups; ++i) {
     Sums total;
-    for (int64_t part = 0; part < parts; ++part) {
-      const Sums& more = sums[(i / args.groups * parts + part) * args.groups + i % args.groups];
-      total = {total.first + more.first, total.second + more.second};
-    }
+    for (int64_t part = 0; part < parts; ++part)
+      total += sums[(i / args.groups * parts + part) * args.groups + i % args.groups];
     const double mean = total.first / count;
     means[i] = refines ? means[i] + mean : mean;
     vars[i] = std::max(total.second / count - mean * mean, 0.0);
