@@ -359,3 +359,11 @@ def test_past_2_to_the_32_elements(weight_shape, groups):
         atol=2e-3,
         rtol=2e-3,
     )
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_one_small_volume_on_the_cpu(layout):
+    x, weight, bias = map(LAYOUTS[layout], map(values, [(1, 6, 7, 8, 9), (4, 3, 3, 2, 3), (4,)]))
+    options = {"stride": [2, 1, 1], "padding": [3, 0, 1], "dilation": [1, 2, 1], "groups": 2}
+    expected = F.conv3d(x, weight, bias, **options)
+    assert_close(ops.fused_conv(x, weight, bias=bias, **options), expected, atol=1e-4, rtol=1e-4)

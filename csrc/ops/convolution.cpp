@@ -1,11 +1,22 @@
 #include "ops/convolution.h"
 
+#include <ATen/Context.h>
 #include <ATen/ops/convolution.h>
+#include <ATen/ops/mkldnn_convolution.h>
 
 #include "ops/checks.h"
 #include "ops/layout.h"
 
 namespace trt_ops {
+namespace {
+
+// For one small volume, PyTorch picks a kernel of its own that is up to 20 times slower on x86.
+bool suits_onednn(const Tensor& x) {
+  return x.is_cpu() && x.dim() == 5 && x.size(0) == 1 && x.scalar_type() == at::kFloat &&
+         at::hasMKL() && at::hasMKLDNN() && at::globalContext().userEnabledMkldnn();
+}
+
+}  // namespace
 
 Convolution::Convolution(const char* op, const Tensor& x, const Tensor& weight, Sizes stride,
                          Sizes padding, Sizes dilation, bool transposed, Sizes output_padding,
@@ -108,8 +119,10 @@ Tensor Convolution::run_stock(const Steps& steps, const Tensor& out,
   // On the CPU a convolution adds its bias for free.
   const OptionalTensor bias =
       x.is_cpu() && !out.defined() ? steps.lone_bias(x, shape_[1].expect_int()) : std::nullopt;
-  Tensor y = at::convolution(x, weight, bias, stride_, padding_, dilation_, transposed_,
-                             output_padding_, groups_);
+  Tensor y = !transposed_ && suits_onednn(x)
+                 ? at::mkldnn_convolution(x, weight, bias, padding_, stride_, dilation_, groups_)
+                 : at::convolution(x, weight, bias, stride_, padding_, dilation_, transposed_,
+                                   output_padding_, groups_);
   if (out.defined()) return steps.run(out, y), out;
   // The steps go before or after a change of layout, whichever suits the residual.
   const Tensor& residual = steps.residual();
