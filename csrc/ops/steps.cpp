@@ -129,7 +129,7 @@ OptionalTensor Steps::lone_bias(const Tensor& x, int64_t channels) const {
   const bool lone = bias_->defined() && others.is_empty() && !needs_statistics();
   const bool plain =
       lone && bias_->sizes() == at::IntArrayRef{channels} && bias_->dtype() == x.dtype();
-  return plain ? OptionalTensor(*bias_) : std::nullopt;
+  return plain ? OptionalTensor(bias_->contiguous()) : std::nullopt;
 }
 
 void Steps::run(const Tensor& out, const Tensor& x) const {
