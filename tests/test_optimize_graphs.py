@@ -138,6 +138,10 @@ def dense_block(m, x):
     return F.avg_pool2d(torch.cat((a, b, c), dim=1), 2) + 1
 
 
+def one_cat(m, x):
+    return m.joining(torch.cat([m.conv(x), m.second(x)], 1))
+
+
 def nested_cats(m, x):
     y = torch.cat([x * 2, m.conv(x)], 1)
     y = torch.cat([y, m.joining(y)], 1)
@@ -152,7 +156,8 @@ def writes_to_a_part(m, x):
 
 
 @pytest.mark.parametrize(
-    ("forward", "shared"), [(dense_block, 2), (nested_cats, 2), (writes_to_a_part, 0)]
+    ("forward", "shared"),
+    [(dense_block, (2, 0)), (nested_cats, (2, 0)), (one_cat, (1, 1)), (writes_to_a_part, (0, 0))],
 )
 @pytest.mark.parametrize(
     ("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.float16, 2e-2)], ids=str
@@ -161,7 +166,7 @@ def test_cats_become_ranges_of_one_buffer(forward, shared, dtype, tolerance, dev
     model, x = made_of_parts(forward, device).to(dtype), image(device).to(dtype)
     with torch.enable_grad():
         fast = compare(model, x, tolerance=tolerance)
-    assert fast.fusion_report.count("shared a buffer") == shared
+    assert fast.fusion_report.count("shared a buffer") == shared[dtype == torch.float32]
     assert_same(fast, model, x[:1, :, 3:], tolerance=tolerance)
 
 

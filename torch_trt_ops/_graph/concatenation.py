@@ -132,6 +132,9 @@ def share_buffers(graph: fx.Graph, outcome: Outcome) -> None:
     for parts, cats in _chains(graph):
         if any(part._erased for part in parts):  # a cat that now is a range of another buffer
             continue
+        # Only our 16-bit kernels read part of a buffer in place. Others would copy it, as cat does.
+        if len(cats) > 1 and known_facts(parts[0]).dtype.itemsize > 2:
+            continue
         direct = list(filter(_can_write_anywhere, parts))
         widths = {part: known_facts(part).shape[1] for part in parts}
         copied = sum(width for part, width in widths.items() if part not in direct)
