@@ -120,6 +120,15 @@ def test_small_integers_match_exactly(name, dtype, layout, device):
     assert name != "one_tile" or not has_kernels(device) or len(ran) >= len(KERNELS) - 3
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize("family", ["depthwise", "direct", "resident", "streamed"])
+def test_one_family_alone(family):
+    """For the sanitizers, which must not meet cuDNN's kernels."""
+    kernels = [kernel for kernel in KERNELS if kernel.startswith(family)]
+    ran = [check_exactly("cuda", x, w, kernels=kernels, **rest) for x, w, rest in SHAPES.values()]
+    assert any(ran)
+
+
 def test_random_shapes_match_exactly(device, seed):
     draw = random.Random(seed)
     edges = [1, 2, 7, 8, 9, 15, 16, 17, 31, 32, 33]
