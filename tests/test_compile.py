@@ -53,6 +53,9 @@ def test_one_compilation_serves_every_size_in_grad_mode(case, device):
         if (size, case.label) != (5, "slice") and case.label != "optimized":
             counts.add(counter.frame_count)
     assert len(counts) <= 1
+    # As for a stock norm, Dynamo starts over once to make eps a constant.
+    has_eps = case.label in ("fused_norm", "fused_group_norm", "fused_conv")
+    assert counts <= ({1, 2} if has_eps else {1})
 
 
 class Everything(nn.Module):
