@@ -6,7 +6,7 @@
 namespace trt_ops {
 
 // A [rows, length] operand. Absent if it has no data.
-struct Column {
+struct PerItem {
   const char* data = nullptr;
   c10::ScalarType dtype = c10::kLong;
   int64_t row_stride = 0, stride = 0;
@@ -63,22 +63,28 @@ inline uint64_t id_range(c10::ScalarType dtype) {
 // Labels are sign-extended and compared as unsigned, so a negative one is simply too large.
 inline constexpr uint64_t kNoBin = ~uint64_t{0};
 
-// What is counted: ids, or with `predictions` the cells of a confusion matrix.
+C10_HOST_DEVICE inline uint64_t confusion_bin(uint64_t target, uint64_t prediction,
+                                              uint64_t classes, uint64_t ignored) {
+  const bool counted = target < classes && prediction < classes && target != ignored;
+  return counted ? target * classes + prediction : kNoBin;
+}
+
+// What is counted: ids, or with `predictions` the cells of a confusion matrix. Either may have
+// weights.
 struct Items {
-  Column ids, predictions, weights;
+  PerItem ids, predictions, weights;
   int64_t rows = 1, length = 0;
   uint64_t classes = 0, ignored = kNoBin;
 
   void skip_rows(int64_t count) {
-    for (Column* column : {&ids, &predictions, &weights}) {
-      if (column->data == nullptr) continue;
-      column->data += count * column->row_stride * c10::elementSize(column->dtype);
+    for (PerItem* values : {&ids, &predictions, &weights}) {
+      if (values->data == nullptr) continue;
+      values->data += count * values->row_stride * c10::elementSize(values->dtype);
     }
   }
 
   C10_HOST_DEVICE uint64_t pair_bin(uint64_t target, uint64_t prediction) const {
-    const bool counted = target < classes && prediction < classes && target != ignored;
-    return counted ? target * classes + prediction : kNoBin;
+    return confusion_bin(target, prediction, classes, ignored);
   }
 };
 

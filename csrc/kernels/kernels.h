@@ -3,12 +3,14 @@
 
 #include "kernels/conv.h"
 #include "kernels/count.h"
+#include "kernels/counting_sort.h"
 #include "kernels/diag.h"
 #include "kernels/gather.h"
 #include "kernels/increment.h"
 #include "kernels/max_pool.h"
 #include "kernels/norm.h"
 #include "kernels/prelu.h"
+#include "kernels/scores.h"
 
 namespace trt_ops {
 
@@ -22,6 +24,8 @@ void run(const GatherArgs& args);
 void run(const DiagArgs& args);
 void run(const CountArgs& args);
 uint64_t run(const LargestIdArgs& args);
+void run(const CountingSortArgs& args);
+void run(const ArgmaxArgs& args);
 }  // namespace cpu
 
 namespace gpu {
@@ -36,6 +40,11 @@ void run(const CountArgs& args);
 uint64_t run(const LargestIdArgs& args);
 // Whether the counting kernel can form the running sums itself, and quicker than a second pass.
 bool counts_cumulatively(const CountArgs& args);
+void run(const CountingSortArgs& args);
+void run(const ArgmaxArgs& args);
+// Whether `run` takes these. Otherwise the predictions are written out, and then counted.
+bool counts_scores(const ScoreCountArgs& args);
+void run(const ScoreCountArgs& args);
 void run(const MaxPoolArgs& args);
 // These two exist only in a build with code for Hopper. `forced` may name a kernel.
 ConvPlan plan_conv(const ConvShape& shape, std::string_view forced);

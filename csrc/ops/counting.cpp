@@ -26,7 +26,7 @@ Counting::Counting(const Tensor& ids, const Tensor& second, int64_t batch_rank)
 }
 
 // Replaces `tensor` with a copy if two strides cannot describe it.
-Column Counting::column(Tensor& tensor, const Extents& order, int64_t batch_rank) {
+PerItem Counting::column(Tensor& tensor, const Extents& order, int64_t batch_rank) {
   Extents sizes, strides;
   for (int64_t dim : order) {
     sizes.push_back(tensor.sizes()[dim]);

@@ -20,7 +20,7 @@ class Counting {
   void add_to(const at::Tensor& out) const;
 
  private:
-  Column column(at::Tensor& tensor, const Extents& order, int64_t batch_rank);
+  PerItem column(at::Tensor& tensor, const Extents& order, int64_t batch_rank);
   CountArgs arguments(const at::Tensor& out) const;
   void count_then_scan(const at::Tensor& out, bool binary) const;
   void sum_then_scan(const at::Tensor& out) const;

@@ -217,7 +217,7 @@ void count(const Problem& problem) {
 void run(const CountArgs& args) {
   // A short row costs more to set up than to count, so adjoining ones are counted as one.
   const Items& items = args.items;
-  const auto adjoins = [&](const Column& column) {
+  const auto adjoins = [&](const PerItem& column) {
     return column.row_stride == items.length * column.stride;
   };
   const int64_t group = std::min({items.rows, kBlock / items.length, kMaxGroupedBins / args.bins});

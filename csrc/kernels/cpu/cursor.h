@@ -92,7 +92,7 @@ class Cursor {
     constexpr int64_t kShortRow = 8;
     const bool has_vectors = to.element == 1 && from.element == 1 && width >= kVector;
     if (!has_vectors && width < kShortRow && rows > width && std::abs(from.row) <= 2 * kShortRow) {
-      // Column by column, since a loop over a few elements costs more than they do.
+      // PerItem by column, since a loop over a few elements costs more than they do.
       for (int64_t c = 0; c < width; ++c) {
 #pragma GCC unroll 4
         for (int64_t r = 0; r < rows; ++r) {

@@ -12,7 +12,7 @@ inline constexpr int64_t kBlock = 256;
 
 // Calls `use(i, element)` for `count` elements of a row, from `begin` on.
 template <class T, class Use>
-void for_each(const Column& column, int64_t row, int64_t begin, int64_t count, Use use) {
+void for_each(const PerItem& column, int64_t row, int64_t begin, int64_t count, Use use) {
   const int64_t stride = column.stride;
   const T* in = reinterpret_cast<const T*>(column.data) + row * column.row_stride + begin * stride;
   if (stride == 1) {
@@ -26,7 +26,7 @@ void for_each(const Column& column, int64_t row, int64_t begin, int64_t count, U
 }
 
 template <class Use>
-void for_each_id(const Column& column, int64_t row, int64_t begin, int64_t count, Use use) {
+void for_each_id(const PerItem& column, int64_t row, int64_t begin, int64_t count, Use use) {
   visit_id_type(column.dtype,
                 [&](auto tag) { for_each<TRT_OPS_TYPE_OF(tag)>(column, row, begin, count, use); });
 }
@@ -47,7 +47,7 @@ struct Problem : CountArgs {
       std::fill_n(&first_bins[row * items.length], items.length, row * bins);
     }
     items.skip_rows(first_row);
-    for (Column* column : {&items.ids, &items.predictions, &items.weights}) {
+    for (PerItem* column : {&items.ids, &items.predictions, &items.weights}) {
       column->row_stride *= group;
     }
     out.data += first_row * bins * c10::elementSize(out.dtype);

@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(kMapThreads)
 
 Workload workload_of(const CountArgs& args) {
   const Items& items = args.items;
-  const auto bytes = [](const Column& column) -> int {
+  const auto bytes = [](const PerItem& column) -> int {
     return column.data == nullptr ? 0 : c10::elementSize(column.dtype);
   };
   Workload w{items.rows, items.length, args.bins};

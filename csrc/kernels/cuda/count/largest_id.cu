@@ -22,7 +22,7 @@ struct Larger {
 // is unsigned. Adjacent ids come as one row.
 template <class Id>
 __global__ void __launch_bounds__(kThreads)
-    find_largest(const Column column, int64_t rows, int64_t length, Divider<uint64_t> by_length,
+    find_largest(const PerItem column, int64_t rows, int64_t length, Divider<uint64_t> by_length,
                  Id* largest) {
   using Reduce = cub::BlockReduce<Id, kThreads>;
 

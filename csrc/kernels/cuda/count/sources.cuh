@@ -184,7 +184,7 @@ class AnyItems {
     uint64_t past_range;  // what bits past the range mean: a negative id, or true
     int bytes;
 
-    explicit Reader(const Column& column)
+    explicit Reader(const PerItem& column)
         : data(column.data),
           range(id_range(column.dtype)),
           past_range(column.dtype == c10::kBool ? 1 : kNoBin),
@@ -231,7 +231,7 @@ __device__ void visit_part(const Source& source, uint32_t row, uint32_t part, ui
 }
 
 inline bool is_packed(const Items& items, int64_t bins) {
-  const Column &ids = items.ids, &weights = items.weights;
+  const PerItem &ids = items.ids, &weights = items.weights;
   const bool usual_weights = weights.dtype == c10::kFloat && weights.stride == 1 &&
                              (items.rows == 1 || weights.row_stride == ids.row_stride) &&
                              c10::elementSize(ids.dtype) >= sizeof(float);
