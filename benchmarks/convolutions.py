@@ -119,17 +119,20 @@ def race(row: Row, device: str, peers: list[str], clocks: list[str]) -> Result:
     }
     steps: dict[str, Any] = {"bias": bias, "activation": "prelu", "slopes": slopes}
 
+    x = draw(row["shape"]).contiguous(memory_format=torch.channels_last)
+    # Ours returns the peers' strides, which from one input channel may be planar.
+    interleaved = not F.conv2d(x, weight, **window).is_contiguous()
+
     def ours(kernel: str, x: Tensor) -> Tensor:
         if kernel:
             force(kernel)
-        return ops.fused_conv(x, weight, channels_last=True, **window, **steps)
+        return ops.fused_conv(x, weight, channels_last=interleaved, **window, **steps)
 
     contenders: dict[str, Any] = {
         "ours": partial(ours, ""),
         "eager": lambda x: F.prelu(F.conv2d(x, weight, bias, **window), slopes),
         "cuDNN and our pass": lambda x: ops.fused_norm_(F.conv2d(x, weight, **window), **steps),
     }
-    x = draw(row["shape"]).contiguous(memory_format=torch.channels_last)
     expected = contenders["eager"](x)
     for kernel in KERNELS if "kernels" in peers else []:
         ours(kernel, x)

@@ -178,8 +178,8 @@ void bind(py::module_& module) {
 
 PYBIND11_MODULE(_C, module) {
   bind<IncrementOp, IncrementInPlaceOp, PreluOp, PreluInPlaceOp, FusedPreluOp, FusedPreluInPlaceOp,
-       FusedNormOp, FusedNormInPlaceOp, FusedConvOp, FusedConvIntoOp, MaxPoolOp, BincountOp,
-       BincountAddOp, ConfusionMatrixOp, SliceOp, DiagOp, DiagPartOp>(module);
+       FusedNormOp, FusedNormInPlaceOp, FusedConvOp, FusedConvIntoOp, NormConvOp, MaxPoolOp,
+       BincountOp, BincountAddOp, ConfusionMatrixOp, SliceOp, DiagOp, DiagPartOp>(module);
 }
 
 }  // namespace trt_ops

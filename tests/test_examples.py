@@ -51,3 +51,5 @@ def test_cpp_runs_torchscript_without_python(cpp_program, device, tmp_path):
     assert_close(
         printed, model(torch.arange(-6.0, 6).view(1, 3, 4)).flatten(), rtol=1e-3, atol=1e-3
     )
+    torch.save(torch.ones(1, 3, 4), tmp_path / "input.pt")
+    assert subprocess.check_output([*command, tmp_path / "input.pt"]).endswith(b"us per call\n")

@@ -154,6 +154,11 @@ def fused_conv(
     return y.contiguous(memory_format=interleaved if channels_last else torch.contiguous_format)
 
 
+def _norm_conv(x: Tensor, *args: Any) -> Tensor:
+    convolution, input_norm, steps = args[:8], args[8:13], args[13:]
+    return fused_conv(fused_norm(x, None, *input_norm), *convolution, *steps)
+
+
 def _max_pool2d(x: Tensor, window: Any, stride: Any, padding: Any) -> Tensor:
     return F.max_pool2d(x, window, stride, padding).contiguous(memory_format=torch.channels_last)
 
@@ -273,7 +278,7 @@ def decompositions() -> dict[Any, Callable[..., Tensor]]:
     The in-place forms need no entries: that call first turns them into the ones here.
     """
     functions = (
-        *(increment, prelu, fused_prelu, fused_norm, fused_conv, _max_pool2d),
+        *(increment, prelu, fused_prelu, fused_norm, fused_conv, _norm_conv, _max_pool2d),
         *(bincount, confusion_matrix, slice, diag, diag_part),
     )
     return {getattr(torch.ops.torch_trt_ops, f.__name__).default: f for f in functions}

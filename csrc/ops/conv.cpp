@@ -1,4 +1,4 @@
-// fused_conv and fused_conv_into_.
+// fused_conv, fused_conv_into_ and _norm_conv.
 #include "ops/autocast.h"
 #include "ops/checks.h"
 #include "ops/convolution.h"
@@ -31,6 +31,29 @@ Tensor fused_conv(const Tensor& x, const Tensor& weight, Sizes stride, Sizes pad
   const at::MemoryFormat format = result_format(x, weight, channels_last);
   return has_values(x) ? conv.run(steps, format)
                        : allocate(x, conv.shape(), x.scalar_type(), format);
+}
+
+// For `optimize`: fused_conv of a BatchNorm's result.
+template <class... Arguments>
+Tensor norm_conv(const Tensor& x, const Tensor& weight, Sizes stride, Sizes padding, Sizes dilation,
+                 bool transposed, Sizes output_padding, int64_t groups,
+                 std::optional<bool> channels_last, const OptionalTensor& mean,
+                 const OptionalTensor& var, const OptionalTensor& scale,
+                 const OptionalTensor& shift, double eps, Arguments... arguments) {
+  const char* const op = "_norm_conv";
+  const Convolution conv(op, x, weight, stride, padding, dilation, transposed, output_padding,
+                         groups);
+  const Steps norm(op, x, x.sym_sizes(), {}, mean, var, scale, shift, eps, {}, {}, {}, 0, {}, 1, 1,
+                   "norm_add_act");
+  const Steps steps(op, x, conv.shape(), arguments...);
+  const at::MemoryFormat format = result_format(x, weight, channels_last);
+  if (!has_values(x)) return allocate(x, conv.shape(), x.scalar_type(), format);
+  if (Tensor out = conv.run_after(norm.epilogue(), steps, format); out.defined()) return out;
+  const Tensor normalised = allocate_like(x, x.scalar_type());
+  norm.run(normalised, x);
+  return Convolution(op, normalised, weight, stride, padding, dilation, transposed, output_padding,
+                     groups)
+      .run(steps, format);
 }
 
 template <class... Arguments>
@@ -67,9 +90,9 @@ decltype(auto) call_in_dtype(at::ScalarType dtype, Call call, const Tensor& x, c
       rest);
 }
 
-template <class... Arguments>
+template <class Op, class... Arguments>
 Tensor autocast_conv(const Tensor& x, Arguments... arguments) {
-  const auto call = [](const auto&... cast) { return handle<FusedConvOp>().call(cast...); };
+  const auto call = [](const auto&... cast) { return handle<Op>().call(cast...); };
   return call_in_dtype(autocast_dtype(x), call, x, arguments...);
 }
 
@@ -91,10 +114,17 @@ TORCH_LIBRARY_FRAGMENT(torch_trt_ops, library) {
                                   c10::str(conv, "bool? channels_last=None, ", kStepsSchema));
   define<FusedConvIntoOp, fused_conv_into_>(library,
                                             c10::str("Tensor(a!) out, ", conv, kStepsSchema));
-  constexpr FusedConvOp::Signature* kAutocast = autocast_conv;
+  const char* const norm =
+      "Tensor? input_mean=None, Tensor? input_var=None, Tensor? input_scale=None, "
+      "Tensor? input_shift=None, float input_eps=1e-05, ";
+  define<NormConvOp, norm_conv>(library,
+                                c10::str(conv, "bool? channels_last=None, ", norm, kStepsSchema));
+  constexpr FusedConvOp::Signature* kAutocast = autocast_conv<FusedConvOp>;
+  constexpr NormConvOp::Signature* kAutocastNorm = autocast_conv<NormConvOp>;
   constexpr FusedConvIntoOp::Signature* kAutocastInto = autocast_conv_into;
   for (const auto key : {c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA}) {
     library.impl(FusedConvOp::kName, key, kAutocast);
+    library.impl(NormConvOp::kName, key, kAutocastNorm);
     library.impl(FusedConvIntoOp::kName, key, kAutocastInto);
   }
   library.def("_force_conv_kernel(str name) -> str", &force_conv_kernel);

@@ -44,6 +44,10 @@ TRT_OPS_OPERATOR(FusedConvOp, "fused_conv",
 TRT_OPS_OPERATOR(FusedConvIntoOp, "fused_conv_into_",
                  Tensor&(Tensor&, TRT_OPS_CONVOLUTION, TRT_OPS_STEPS));
 
+TRT_OPS_OPERATOR(NormConvOp, "_norm_conv",
+                 Tensor(TRT_OPS_CONVOLUTION, std::optional<bool>, const OptionalTensor&,
+                        const OptionalTensor&, const OptionalTensor&, const OptionalTensor&, double,
+                        TRT_OPS_STEPS));
 TRT_OPS_OPERATOR(MaxPoolOp, "_max_pool2d",
                  Tensor(const Tensor&, at::IntArrayRef, at::IntArrayRef, at::IntArrayRef));
 TRT_OPS_OPERATOR(BincountOp, "bincount",

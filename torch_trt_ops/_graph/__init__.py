@@ -9,6 +9,7 @@ from torch import fx
 from .calls import call_of
 from .concatenation import share_buffers
 from .emitting import write_in_place
+from .input_norms import absorb_input_norms
 from .layout import choose_layouts
 from .outcome import Outcome
 from .pooling import replace_max_pools
@@ -51,5 +52,7 @@ def fuse(graph: fx.Graph, path: str, *, for_inductor: bool = False) -> Outcome:
     if not for_inductor:
         replace_max_pools(graph)
         share_buffers(graph, outcome)
+    absorb_input_norms(graph)
+    if not for_inductor:
         write_in_place(graph)
     return outcome

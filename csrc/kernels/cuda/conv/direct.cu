@@ -28,10 +28,15 @@ void convolve_direct(const ConvArgs& args, const ConvPlan& plan) {
   p.whole_filter = FilterSpan(args);
   p.walk = TileWalk(shape, {1, tile.rows, tile.columns}, plan.channels,
                     team_size(shape, plan, tile.count, device.multiprocessors));
+  p.input_norm = InputNorm(args, tile.rows + 2, tile.halo_columns);
 
   const Launch grid{p.walk.blocks(), kBlockThreads, sizeof(Shared) + kSwizzleBytes};
-  if (args.dtype == c10::kHalf) return launch<convolve_3x3<c10::Half>>(device, grid, p);
-  launch<convolve_3x3<c10::BFloat16>>(device, grid, p);
+  const auto start = [&](auto tag) {
+    using T = TRT_OPS_TYPE_OF(tag);
+    if (shape.normalises_input) return launch<convolve_3x3<T, true>>(device, grid, p);
+    launch<convolve_3x3<T, false>>(device, grid, p);
+  };
+  args.dtype == c10::kHalf ? start(Type<c10::Half>{}) : start(Type<c10::BFloat16>{});
 }
 
 }  // namespace trt_ops::gpu

@@ -4,6 +4,7 @@
 
 #include <cuda.h>
 
+#include "kernels/cuda/conv/input_norm.cuh"
 #include "kernels/cuda/conv/launchers.h"
 #include "kernels/cuda/conv/ring.cuh"
 #include "kernels/cuda/conv/warpgroups.cuh"
@@ -27,12 +28,14 @@ struct Parameters {
   uint32_t halo_columns, group_bytes, halo_bytes, stage_bytes;
   FilterSpan whole_filter;
   TileWalk walk;
+  InputNorm input_norm;
 };
 
 struct Shared {
   char halos[kHaloSlots][kHaloBytes];
   char stages[2][kStageBytes];  // a warpgroup's residual, and then its result
   char filters[kFilterSlots][kFilterBytes];
+  InputNorm::Table input_norm;
   RingBarriers halo_ring, filter_ring, stage_ring[2];
 };
 
@@ -69,7 +72,7 @@ __device__ inline void load_filters(const Parameters& p, Shared& shared) {
   }
 }
 
-template <class T>
+template <class T, bool Normalises>
 class Warpgroup {
   using Sums = float[1][kPixels / 2];
   using Fragments = uint32_t[3][4];  // of a row of taps
@@ -90,6 +93,7 @@ class Warpgroup {
     const Coefficients<float> coefficients[] = {
         p_.epilogue.coefficients<float>(0, min(channel, p_.outputs - 1)),
         p_.epilogue.coefficients<float>(0, min(channel + 8, p_.outputs - 1))};
+    if (Normalises) p_.input_norm.tabulate(shared_.input_norm);
     filters_.advance(p_.splits ? index_ : 0);
     halos_.advance(p_.splits ? 0 : index_);
     const uint32_t tiles = uniform(p_.walk.own_tiles()), step = p_.splits ? 1 : 2;
@@ -101,10 +105,11 @@ class Warpgroup {
         if (p_.epilogue.has_residual)
           load_box(stage(), p_.residual, place, stage_.expect(p_.stage_bytes));
       }
+      if (Normalises) normalise(corner, 0);  // during the other warpgroup's turn
       Sums sums = {};
       wgmma::pin(sums);
       if (!p_.splits && tile > 0) await_turn(index_);
-      multiply(sums, /*hands_over=*/!p_.splits && tile + 1 < tiles);
+      multiply(sums, corner, /*hands_over=*/!p_.splits && tile + 1 < tiles);
       finish(sums[0], coefficients);
       if (is_leader()) store_box(p_.out, place, stage());
     }
@@ -149,9 +154,19 @@ class Warpgroup {
     wgmma::commit();
   }
 
-  __device__ void multiply(Sums& sums, bool hands_over) {
+  __device__ void normalise(Pixel corner, int first_input) {
+    const Pixel start{corner.sample, corner.y - p_.top_padding, corner.x - p_.left_padding};
+    halos_.await_filled();
+    p_.input_norm.apply<T>(shared_.input_norm, shared_.halos[halos_.slot()], start, first_input,
+                           p_.splits ? kComputingThreads : kWarpgroup);
+    cuda::ptx::fence_proxy_async(cuda::ptx::space_shared);
+    p_.splits ? synchronise_computing() : synchronise_warpgroup(index_);
+  }
+
+  __device__ void multiply(Sums& sums, Pixel corner, bool hands_over) {
 #pragma unroll 1
     for (int channels = p_.inputs; channels > 0; channels -= kChunkChannels) {
+      if (Normalises && channels < p_.inputs) normalise(corner, p_.inputs - channels);
       halos_.await_filled();
       with_steps_for(channels, [&](auto steps) { multiply_chunk<steps>(sums, hands_over); });
       halos_.release(halos_.slot());
@@ -231,7 +246,7 @@ class Warpgroup {
   RingCursor halos_, filters_, stage_;
 };
 
-template <class T>
+template <class T, bool Normalises>
 __global__ void __launch_bounds__(kBlockThreads, 1)
     convolve_3x3(const __grid_constant__ Parameters p) {
   Shared& shared = *reinterpret_cast<Shared*>(aligned_shared_memory());
@@ -242,7 +257,7 @@ __global__ void __launch_bounds__(kBlockThreads, 1)
   }
   p.whole_filter.prefetch();
   take_roles([&] { load_halos(p, shared); }, [&] { load_filters(p, shared); },
-             [&](uint32_t index) { Warpgroup<T>(p, shared, index).run(); });
+             [&](uint32_t index) { Warpgroup<T, Normalises>(p, shared, index).run(); });
 }
 
 }  // namespace trt_ops::gpu::direct

@@ -41,8 +41,13 @@ double Estimates::stock() const {
       s_.inputs > 1 && (s_.outputs % 8 != 0 || (s_.inputs > 8 && s_.inputs % 8 != 0))
           ? c_.copy_us + memory_us
           : 0;
-  return after_us + filter_us + padding_us + overlapped(busy_us, memory_us);
+  // From one input channel it writes planes, which we transpose if the result is channels_last.
+  const double transposing_us =
+      s_.inputs == 1 && s_.untidy_results == 0 ? c_.copy_us + 2 * output_bytes() / c_.copy_rate : 0;
+  return after_us + filter_us + padding_us + transposing_us + overlapped(busy_us, memory_us);
 }
+
+double Estimates::input_pass() const { return 2 * input_bytes() / c_.stock_pass_rate; }
 
 double Estimates::tiled(const ConvPlan& plan, const ConvShape& s, const TileShape& tile) const {
   const bool streams = plan.kernel == ConvKernel::kStreamed;

@@ -49,7 +49,9 @@ class Estimates {
   Estimates(const ConvShape& shape, int multiprocessors, const Costs& costs = {})
       : s_(shape), sms_(multiprocessors), c_(costs) {}
 
-  double stock() const;  // PyTorch's convolution, and then our pass
+  double stock() const;
+  double input_pass() const;  // that a kernel saves by normalising its input itself  // PyTorch's
+                              // convolution, and then our pass
   double tiled(const ConvPlan& plan, const ConvShape& tiled, const TileShape& tile) const;
   double direct(const ConvPlan& plan) const;
   double depthwise() const;

@@ -1,4 +1,5 @@
 // Chooses a convolution's kernel from its shape.
+#include <cmath>
 #include <cstring>
 #include <vector>
 
@@ -69,7 +70,8 @@ ConvPlan choose(const ConvShape& s, const Device& device, std::string_view force
   ConvPlan best;
   double best_us = estimates.stock() / kStockMargin;
   for_each_plan(s, estimates, device.shared_bytes, [&](const ConvPlan& plan, double us) {
-    if (!forced.empty() && plan.name() == forced) us = 0;
+    if (s.normalises_input && plan.normalises(s)) us -= estimates.input_pass();
+    if (!forced.empty() && plan.name() == forced) us = -INFINITY;
     if (us < best_us) best = plan, best_us = us;
   });
   return best;

@@ -1,0 +1,75 @@
+// A BatchNorm before the convolution, applied to each halo where it lies in shared memory. It
+// cannot be folded into the filter, since the padding must stay zero.
+#pragma once
+
+#include "kernels/cuda/conv/pixel.cuh"
+#include "kernels/cuda/conv/warpgroups.cuh"
+
+namespace trt_ops::gpu {
+
+class InputNorm {
+ public:
+  using Table = Coefficients<float>[kMaxNormalisedInputs];
+
+  InputNorm() = default;
+
+  InputNorm(const ConvArgs& args, uint32_t halo_rows, uint32_t halo_columns)
+      : norm_(args.input_norm),
+        channels_(args.shape.inputs),
+        rows_(args.shape.y.in),
+        columns_(args.shape.x.in),
+        halo_columns_(halo_columns),
+        halo_pixels_(halo_rows * halo_columns),
+        by_halo_columns_(halo_columns) {}
+
+  // For both computing warpgroups.
+  __device__ void tabulate(Table& table) const {
+    for (uint32_t channel = threadIdx.x; channel < channels_; channel += kComputingThreads)
+      table[channel] = norm_.coefficients<float>(0, channel);
+    synchronise_computing();
+  }
+
+  // The first `threads` from a multiple of that number share the halo, whose first pixel is
+  // `start`. Each keeps to one vector of channels, in pixels a multiple of 8 apart, which are
+  // swizzled alike.
+  template <class T>
+  __device__ void apply(const Table& table, char* halo, Pixel start, uint32_t first_channel,
+                        uint32_t threads) const {
+    constexpr int kBatch = 5;
+    const uint32_t vector = threadIdx.x % 8, channel = first_channel + vector * kVectorChannels;
+    const uint32_t first = (threadIdx.x & (threads - 1)) / 8, step = threads / 8;
+    if (channel >= channels_) return;
+    Coefficients<float> own[kVectorChannels];
+#pragma unroll
+    for (int c = 0; c < kVectorChannels; ++c) own[c] = table[channel + c];
+    uint4* const column = reinterpret_cast<uint4*>(halo) + (vector ^ first % 8);
+#pragma unroll 1
+    for (uint32_t pixel = first; pixel < halo_pixels_; pixel += kBatch * step) {
+      uint4 bits[kBatch];
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i)
+        bits[i] = column[(pixel + i * step < halo_pixels_ ? pixel + i * step : pixel) * 8];
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        float values[kVectorChannels];
+#pragma unroll
+        for (int c = 0; c < kVectorChannels; ++c)
+          values[c] = (channel_of<T>(bits[i], c) + own[c].offset) * own[c].gain + own[c].shift;
+        const uint4 result = from_bits<uint4>(rounded<T, kVectorChannels>(values));
+        if (is_in_image(pixel + i * step, start)) column[(pixel + i * step) * 8] = result;
+      }
+    }
+  }
+
+ private:
+  __device__ bool is_in_image(uint32_t pixel, Pixel start) const {
+    const uint32_t row = by_halo_columns_.divide(pixel), column = pixel - row * halo_columns_;
+    return (pixel < halo_pixels_) & (start.y + row < rows_) & (start.x + column < columns_);
+  }
+
+  Epilogue norm_;
+  uint32_t channels_, rows_, columns_, halo_columns_, halo_pixels_;
+  Divider<uint32_t> by_halo_columns_;
+};
+
+}  // namespace trt_ops::gpu
