@@ -114,7 +114,7 @@ def fused_contenders(row: Row, x: Tensor) -> Iterator[tuple[str, Function]]:
     yield "ours", partial(getattr(home, row["op"]), **window, **steps, activation="prelu")
 
     def eager(x: Tensor) -> Tensor:
-        y = aten.conv2d(x, weight, None, 1, 1) if convolves else x
+        y = aten.conv2d(x, weight, None, [1, 1], [1, 1]) if convolves else x
         return aten.prelu(aten.batch_norm(y, scale, shift, mean, var, False, 0, 1e-5, True), slopes)
 
     yield "eager", eager

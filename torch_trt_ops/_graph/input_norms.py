@@ -1,5 +1,7 @@
 """Moves a BatchNorm into the convolution that follows it, as in a pre-activation block."""
 
+from typing import Any
+
 from torch import fx
 
 from ..fused import _norm_conv, fused_conv, fused_norm
@@ -11,7 +13,8 @@ _STATISTICS = ("mean", "var", "scale", "shift", "eps")
 
 def _has_a_kernel(conv: fx.Node) -> bool:
     """Any other would take the norm too, but in a pass of its own that cannot work in place."""
-    given, result = conv.kwargs, known_facts(conv)
+    given: dict[str, Any] = conv.kwargs
+    result = known_facts(conv)
     return (
         result.device.type == "cuda"
         and result.dtype.itemsize == 2

@@ -6,6 +6,7 @@
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
 #include <c10/util/CallOnce.h>
+#include <c10/util/env.h>
 #include <cuda.h>
 
 #include "rebuild.h"
@@ -39,9 +40,13 @@ Device describe(int index) {
   // Code built for Turing keeps to Turing's limit, so that a newer GPU can test those paths.
   constexpr int kTuringSharedBytes = 64 << 10;
   const int shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
-  return {index, 10 * major + minor, attribute(cudaDevAttrMultiProcessorCount),
+  return {index,
+          10 * major + minor,
+          attribute(cudaDevAttrMultiProcessorCount),
           probe.ptxVersion < 80 ? std::min(shared_bytes, kTuringSharedBytes) : shared_bytes,
-          probe.ptxVersion >= 90 && driver >= kCapturesDependentLaunches};
+          attribute(cudaDevAttrL2CacheSize),
+          probe.ptxVersion >= 90 && driver >= kCapturesDependentLaunches &&
+              c10::utils::check_env("TORCH_TRT_OPS_DEPENDENT_LAUNCH").value_or(true)};
 }
 
 bool is_capturing(cudaStream_t stream) {

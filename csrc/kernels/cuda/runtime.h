@@ -16,6 +16,7 @@ struct Device {
   int capability;  // such as 90
   int multiprocessors;
   int shared_bytes;  // the most that one block may ask for
+  int l2_bytes;
   // Programmatic dependent launch needs a Hopper or later GPU, and code compiled for one.
   bool overlaps_launches;
 };

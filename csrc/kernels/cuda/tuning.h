@@ -1,4 +1,4 @@
-// Every tuned constant of the CUDA kernels. All were measured on an H100 80GB HBM3.
+// The tuned constants of map, gather and diag. All were measured on an H100 80GB HBM3.
 #pragma once
 
 #include <cstdint>
@@ -40,43 +40,5 @@ inline constexpr int kDiagThreads = 256;
 // The values for so many threads are fetched in one burst, so that DRAM then only writes. Those of
 // a longer stage would leave L2 before they are used.
 inline constexpr uint32_t kDiagStageThreads = 1 << 20;
-
-// Counting. A short row is cheap to reread, so its bins are cut into small slabs, which lets
-// several blocks share an SM and overlap counting with writing.
-inline constexpr int64_t kSmallSlab = 4096;
-inline constexpr int64_t kSlabBytesPerItem = 8;
-inline constexpr int64_t kMinSlab = 1024;
-// Copies of a bin spare counts their bank conflicts, and sums the far dearer retries of a float64
-// atomic. Clearing and folding them pays up to these ratios.
-inline constexpr int64_t kItemsPerCopiedCount = 8;
-inline constexpr int64_t kCopiedSumsPerItem = 4;
-
-// Running sums come out of the counting kernel itself up to this many bins, and items a row.
-inline constexpr int64_t kMaxScannedBins = 2048;
-inline constexpr int64_t kMaxScannedItems = 1 << 16;
-
-inline constexpr int kCacheThreads = 256;
-inline constexpr int64_t kCacheBytes = 48 * 1024;
-inline constexpr int kSortThreads = 512;
-inline constexpr int kSortItems = 16;
-inline constexpr int64_t kSortTile = kSortThreads * kSortItems;
-
-// The counting planner's estimates: rates for each microsecond, and delays in microseconds.
-inline constexpr double kDramBytes = 3.0e6;
-inline constexpr double kL2Capacity = 32e6;
-inline constexpr double kSmBytes = 90e3;
-inline constexpr double kSmCounts = 14e3;
-inline constexpr double kSmSums = 2e3;
-inline constexpr double kSmSkippedSums = 5e3;
-inline constexpr double kSmCells = 9e3;
-inline constexpr double kAdjacentAtomics = 400e3;
-inline constexpr double kScatteredAtomics = 80e3;
-inline constexpr double kAtomicsOnOneBin = 45;
-inline constexpr double kDramAtomics = 25e3;
-inline constexpr double kMergeDelay = 1.0;
-inline constexpr double kCacheDelay = 1.0;
-inline constexpr double kHashDelay = 3.5;
-inline constexpr double kBlockDelay = 0.25;
-inline constexpr double kSortDelay = 7;
 
 }  // namespace trt_ops::gpu::tuning

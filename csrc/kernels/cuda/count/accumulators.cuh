@@ -2,23 +2,10 @@
 // a total in global memory that the cells of several blocks are flushed into.
 #pragma once
 
-#include "kernels/cuda/pack.cuh"
+#include "kernels/cuda/count/hashing.cuh"
+#include "kernels/cuda/count/warps.cuh"
 
 namespace trt_ops::gpu {
-
-inline constexpr unsigned kWarp = 32;
-inline constexpr unsigned kAllLanes = 0xffffffff;
-
-__device__ inline uint32_t hash_slot(uint32_t key, int slots_log2) {
-  constexpr uint32_t kGoldenRatio = 0x9e3779b1;
-  return key * kGoldenRatio >> (32 - slots_log2);
-}
-
-// Whether the slot is this key's: the first key to reach a free slot owns it.
-__device__ inline bool claim_slot(uint32_t* owner, uint32_t key) {
-  const uint32_t before = atomicCAS(owner, 0, key + 1);
-  return before == 0 || before == key + 1;
-}
 
 struct Count {
   using Cell = uint32_t;
@@ -33,11 +20,14 @@ struct Count {
   __device__ static void add(Cell* cell, Cell value) { atomicAdd(cell, value); }
 
   __device__ void flush(uint32_t bin, Cell value) const {
-    if (value == 0) return;
+    if (value != 0) adjust(bin, value);
+  }
+
+  __device__ void adjust(uint32_t bin, int64_t change) const {
     if (wide) {
-      atomicAdd(reinterpret_cast<unsigned long long*>(totals) + bin, value);
+      atomicAdd(reinterpret_cast<unsigned long long*>(totals) + bin, change);
     } else {
-      atomicAdd(reinterpret_cast<uint32_t*>(totals) + bin, value);
+      atomicAdd(reinterpret_cast<uint32_t*>(totals) + bin, change);
     }
   }
 
@@ -65,7 +55,7 @@ struct Sum {
 
   __device__ Cell term(uint32_t, double weight) const { return weight; }
   __device__ static Cell combine(Cell a, Cell b) { return a + b; }
-  __device__ static void add(Cell* cell, Cell value) { atomicAdd(cell, value); }
+  __device__ static void add(Cell* cell, Cell value) { add_in_shared(cell, value); }
 
   __device__ void flush(uint32_t bin, Cell value) const {
     if (value != 0) atomicAdd(totals + bin, value);
@@ -78,13 +68,11 @@ struct Sum {
 // Sums for a result that is mostly zeros and narrower than float64. Totals for every bin would
 // triple the memory traffic, so only the bins that are hit get one, in a table that never fills.
 struct HashedSum : Sum {
-  uint32_t* owners;  // a bin plus one, or zero
+  uint32_t* owners;
   int slots_log2;
 
   __device__ void flush(uint32_t bin, Cell value) const {
-    uint32_t slot = hash_slot(bin, slots_log2);
-    while (!claim_slot(owners + slot, bin)) slot = (slot + 1) & ((1 << slots_log2) - 1);
-    Sum::flush(slot, value);
+    Sum::flush(find_slot(owners, bin, slots_log2), value);
   }
 };
 
@@ -154,52 +142,5 @@ struct FixedSum {
   // One unit of the high limb is 2 to this power.
   __device__ int unit_exponent(int peak) const { return peak - 1022 - limb_bits; }
 };
-
-template <class Cell>
-__device__ Cell shuffle_up(const Cell& value, unsigned lanes) {
-  auto words = from_bits<Pack<uint32_t, sizeof(Cell) / 4>>(value);
-#pragma unroll
-  for (uint32_t& word : words.value) word = __shfl_up_sync(kAllLanes, word, lanes);
-  return from_bits<Cell>(words);
-}
-
-// Atomics on one address queue up, except for a plain count in shared memory. So neighbouring
-// lanes with equal keys pool their values in the last of them, in tiles whose first items show that
-// this is worth the shuffles.
-template <class Accumulator>
-class RunPooler {
- public:
-  // Returns whether this lane is left with a value to add. The whole warp must call.
-  __device__ bool pool(int slot, uint32_t key, typename Accumulator::Cell& value) {
-    constexpr int kRunsNotWorthPooling = 24;
-    if (slot > 0 && !worthwhile_) return true;
-    const uint32_t heads = __ballot_sync(kAllLanes, shuffle_up(key, 1) != key) | 1;
-    if (slot == 0) worthwhile_ = __popc(heads) < kRunsNotWorthPooling;
-    if (!worthwhile_) return true;
-    const unsigned lane = (threadIdx.y * blockDim.x + threadIdx.x) % kWarp;
-    const unsigned lanes_since_head = __clz(heads << (kWarp - 1 - lane));
-#pragma unroll
-    for (unsigned distance = 1; distance < kWarp; distance *= 2) {
-      const auto earlier = shuffle_up(value, distance);
-      if (distance <= lanes_since_head) value = Accumulator::combine(value, earlier);
-    }
-    return lane == kWarp - 1 || (heads >> (lane + 1) & 1);
-  }
-
- private:
-  bool worthwhile_ = true;
-};
-
-// The block's dynamic shared memory, with its first `bytes`, rounded up to a vector, zeroed.
-template <class T>
-__device__ T* zeroed_shared_memory(uint32_t bytes) {
-  extern __shared__ uint4 memory[];
-  const uint32_t threads = blockDim.x * blockDim.y;
-  for (uint32_t i = threadIdx.y * blockDim.x + threadIdx.x; i * kVectorBytes < bytes;
-       i += threads) {
-    memory[i] = {};
-  }
-  return reinterpret_cast<T*>(memory);
-}
 
 }  // namespace trt_ops::gpu

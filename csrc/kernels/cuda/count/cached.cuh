@@ -1,21 +1,17 @@
-// Strategy::kCached, for few items among many bins.
+// Strategy::kCached and kHashed, for few items among many bins.
 #pragma once
 
-#include <c10/util/llvmMathExtras.h>
-
 #include "kernels/cuda/count/accumulators.cuh"
-#include "kernels/cuda/count/plan.h"
 #include "kernels/cuda/count/sources.cuh"
-#include "kernels/cuda/count/window.h"
+#include "kernels/cuda/count/zeroing.cuh"
 #include "kernels/cuda/launch.cuh"
-#include "kernels/cuda/tuning.h"
 
 namespace trt_ops::gpu {
 
 // A block counts one part of one row. The first id to reach a slot of its cache owns the slot, and
 // other ids go to global memory. Frequent ids come early, so those rarely queue on one address.
 template <class Source, class Accumulator>
-__global__ void __launch_bounds__(tuning::kCacheThreads)
+__global__ void __launch_bounds__(kCacheThreads)
     count_through_cache(const __grid_constant__ Source source, const Accumulator accumulator,
                         const Slab slab, const uint32_t parts, const int32_t tile,
                         const int slots_log2, const bool follows_zeroing) {
@@ -23,7 +19,7 @@ __global__ void __launch_bounds__(tuning::kCacheThreads)
 
   const uint32_t slots = 1 << slots_log2, row = blockIdx.x / parts, first_cell = row * slab.bins;
   Cell* const cells = zeroed_shared_memory<Cell>(slots * (sizeof(Cell) + sizeof(uint32_t)));
-  uint32_t* const owners = reinterpret_cast<uint32_t*>(cells + slots);  // a key plus one, or zero
+  uint32_t* const owners = reinterpret_cast<uint32_t*>(cells + slots);
   __syncthreads();
 
   if (!follows_zeroing) await_previous_kernel();
@@ -42,12 +38,12 @@ __global__ void __launch_bounds__(tuning::kCacheThreads)
       accumulator.flush(first_cell + key, value);
     }
   };
-  visit_part(source, row, blockIdx.x - row * parts, parts,
-             {threadIdx.x, tuning::kCacheThreads, tile}, slab, add);
+  visit_part(source, row, blockIdx.x - row * parts, parts, {threadIdx.x, kCacheThreads, tile}, slab,
+             add);
   __syncthreads();
 
   await_previous_kernel();
-  for (uint32_t slot = threadIdx.x; slot < slots; slot += tuning::kCacheThreads) {
+  for (uint32_t slot = threadIdx.x; slot < slots; slot += kCacheThreads) {
     if (owners[slot] != 0) accumulator.flush(first_cell + owners[slot] - 1, cells[slot]);
   }
 }
@@ -55,17 +51,13 @@ __global__ void __launch_bounds__(tuning::kCacheThreads)
 template <class Source, class Accumulator>
 void launch_cached(const Device& device, const Plan& plan, const Window& window,
                    const Source& source, const Accumulator& accumulator, bool follows_zeroing) {
-  constexpr size_t kSlotBytes = sizeof(typename Accumulator::Cell) + sizeof(uint32_t);
-  const int slots_log2 = c10::llvm::Log2_64(
-      std::clamp<int64_t>(window.items.length / plan.parts / 2, tuning::kCacheThreads,
-                          tuning::kCacheBytes / kSlotBytes));
-  const Launch shape{static_cast<unsigned>(window.items.rows * plan.parts), tuning::kCacheThreads,
-                     kSlotBytes << slots_log2};
+  const Launch shape{static_cast<unsigned>(window.items.rows * plan.parts), kCacheThreads,
+                     plan.shared_bytes};
   launch<count_through_cache<Source, Accumulator>>(
       device, shape, source, accumulator, Slab{window.first_bin, window.bins},
       static_cast<uint32_t>(plan.parts),
-      tile_items(window.items.length, plan.parts, tuning::kCacheThreads, Source::kItems),
-      slots_log2, follows_zeroing);
+      tile_items(window.items.length, plan.parts, kCacheThreads, Source::kItems), plan.slots_log2,
+      follows_zeroing);
 }
 
 }  // namespace trt_ops::gpu

@@ -1,92 +1,46 @@
 // Runs the planner's strategy over the result, window by window.
 #include "kernels/cuda/count/cached.cuh"
 #include "kernels/cuda/count/in_shared.cuh"
-#include "kernels/cuda/count/sorted.cuh"
+#include "kernels/cuda/count/launchers.cuh"
 #include "kernels/kernels.h"
 
 namespace trt_ops::gpu {
 namespace {
 
-using tuning::kMapThreads;
-constexpr int kUnroll = 4;
-constexpr uint64_t kZeroedBytes = kMapThreads * kUnroll * kVectorBytes;  // by one block
+constexpr int kThreads = 256, kUnroll = 4;
 
-// A kernel, not a memset, so that the counting can start beside it.
-__global__ void __launch_bounds__(kMapThreads) zero_bytes(char* data, uint64_t bytes) {
-  await_previous_kernel();
-  release_next_kernel();
-  char* const begin = data + blockIdx.x * kZeroedBytes;
-  const uint32_t mine = min(bytes - blockIdx.x * kZeroedBytes, kZeroedBytes);
-  const uint32_t lead =
-      min(mine, static_cast<uint32_t>(-reinterpret_cast<uintptr_t>(begin) % kVectorBytes));
-  const uint32_t vectors = (mine - lead) / kVectorBytes, trail = lead + vectors * kVectorBytes;
-  for (uint32_t i = threadIdx.x; i < vectors; i += kMapThreads) {
-    reinterpret_cast<uint4*>(begin + lead)[i] = {};
-  }
-  if (threadIdx.x < lead) begin[threadIdx.x] = 0;
-  if (trail + threadIdx.x < mine) begin[trail + threadIdx.x] = 0;
-}
+static_assert(sizeof(Count::Cell) == kCountBytes && sizeof(Sum::Cell) == kSumBytes &&
+              sizeof(FixedSum::Cell) == kFixedSumBytes && sizeof(Peak::Cell) == kPeakBytes);
 
 template <class Accumulator>
-__global__ void __launch_bounds__(kMapThreads)
+__global__ void __launch_bounds__(kThreads)
     store_totals(const Accumulator accumulator, const Histogram out, const uint32_t cells) {
   using Total = decltype(accumulator.total(0));
-  const uint32_t first = blockIdx.x * kUnroll * kMapThreads + threadIdx.x;
+  const uint32_t first = blockIdx.x * kUnroll * kThreads + threadIdx.x;
   await_previous_kernel();
   Total totals[kUnroll];
 #pragma unroll
   for (int u = 0; u < kUnroll; ++u) {
-    totals[u] = accumulator.total(min(first + u * kMapThreads, cells - 1));
+    totals[u] = accumulator.total(min(first + u * kThreads, cells - 1));
   }
   out.with_store<Total>([&](auto store) {
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) {
-      if (first + u * kMapThreads < cells) store(first + u * kMapThreads, totals[u]);
+      if (first + u * kThreads < cells) store(first + u * kThreads, totals[u]);
     }
   });
 }
 
-__global__ void __launch_bounds__(kMapThreads)
-    store_hits(const HashedSum table, const Histogram out) {
-  const uint32_t slot = blockIdx.x * kMapThreads + threadIdx.x;
+__global__ void __launch_bounds__(kThreads) store_hits(const HashedSum table, const Histogram out) {
+  const uint32_t slot = blockIdx.x * kThreads + threadIdx.x;
   await_previous_kernel();
   if (slot >> table.slots_log2 != 0 || table.owners[slot] == 0) return;
   out.with_store<double>([&](auto store) { store(table.owners[slot] - 1, table.total(slot)); });
 }
 
-Workload workload_of(const CountArgs& args) {
-  const Items& items = args.items;
-  const auto bytes = [](const PerItem& column) -> int {
-    return column.data == nullptr ? 0 : c10::elementSize(column.dtype);
-  };
-  Workload w{items.rows, items.length, args.bins};
-  w.weighted = items.weights.data != nullptr;
-  w.needs_totals = w.weighted && args.deterministic;
-  w.totals_are_out = args.totals_fit_result() && !w.needs_totals;
-  w.cumulative = args.cumulative;
-  w.scratch_bytes = args.scratch_bytes;
-  w.item_bytes = bytes(items.ids) + bytes(items.predictions) + bytes(items.weights);
-  w.out_bytes = c10::elementSize(args.out.dtype);
-  w.tile_items = is_packed(items, args.first_bin + args.bins) && !w.weighted
-                     ? kAdjacentLoads * kVectorBytes / w.item_bytes
-                     : kLoadBatch;
-  w.sorted_bytes = sizeof(uint16_t);
-  if (w.needs_totals) {
-    w.cell_bytes = sizeof(FixedSum::Cell);
-    w.total_bytes = sizeof(FixedSum::Cell) + sizeof(Peak::Cell);
-  } else if (w.weighted) {
-    w.cell_bytes = w.total_bytes = sizeof(Sum::Cell);
-    w.sorted_bytes += sorts_as_float(items.weights.dtype) ? sizeof(float) : sizeof(double);
-  } else {
-    w.cell_bytes = sizeof(Count::Cell);
-    w.total_bytes = w.totals_are_out ? w.out_bytes : items.length > UINT32_MAX ? 8 : 4;
-  }
-  return w;
-}
-
-class Counter {
+class PlanRunner {
  public:
-  explicit Counter(const CountArgs& args)
+  explicit PlanRunner(const CountArgs& args)
       : args_(args),
         device_(current_device()),
         workload_(workload_of(args)),
@@ -102,9 +56,12 @@ class Counter {
 
  private:
   Window window(int64_t row, int64_t rows, int64_t bin, int64_t bins) const {
-    Window window{args_.items, static_cast<uint64_t>(args_.first_bin + bin),
-                  static_cast<uint32_t>(std::min(bins, args_.bins - bin)), args_.out,
-                  args_.cumulative};
+    Window window{args_.items,
+                  static_cast<uint64_t>(args_.first_bin + bin),
+                  static_cast<uint32_t>(std::min(bins, args_.bins - bin)),
+                  args_.out,
+                  args_.cumulative,
+                  workload_.reading};
     Items& items = window.items;
     items.rows = std::min(rows, items.rows - row);
     items.skip_rows(row);
@@ -112,11 +69,10 @@ class Counter {
     return window;
   }
 
-  int64_t end_bin() const { return args_.first_bin + args_.bins; }
-
   bool has_totals() const { return plan_.strategy != Strategy::kDirect; }
 
   void count(const Window& window) const {
+    if (plan_.strategy == Strategy::kSparse) return count_sparse(device_, plan_, window);
     if (plan_.strategy == Strategy::kHashed) return sum_hashed(window);
     Scratch scratch;
     char* totals = window.out.data;
@@ -124,7 +80,7 @@ class Counter {
       scratch = allocate_scratch(total_bytes(window));
       totals = scratch.get();
     }
-    if (workload_.needs_totals) return sum_deterministically(window, totals);
+    if (workload_.deterministic) return sum_deterministically(window, totals);
     if (workload_.weighted) return count_with(window, Sum{reinterpret_cast<double*>(totals)});
     count_with(window, Count{totals, workload_.total_bytes == sizeof(uint64_t)});
   }
@@ -132,10 +88,10 @@ class Counter {
   template <class Accumulator>
   void count_with(const Window& window, const Accumulator& accumulator) const {
     if (plan_.strategy == Strategy::kSorted) {
-      return count_sorted(device_, window, end_bin(), accumulator);
+      return count_sorted(device_, ranges(window), window, accumulator);
     }
     const bool zeroes = has_totals() && !(workload_.totals_are_out && window.out.accumulate);
-    if (zeroes) zero(accumulator.totals, total_bytes(window));
+    if (zeroes) zero(device_, accumulator.totals, total_bytes(window));
     accumulate(window, accumulator, zeroes);
     if (has_totals() && !workload_.totals_are_out) finish(window, accumulator);
   }
@@ -146,14 +102,14 @@ class Counter {
     const Scratch scratch = allocate_scratch(slots * kHashSlotBytes);
     double* const sums = reinterpret_cast<double*>(scratch.get());
     const HashedSum table{{sums}, reinterpret_cast<uint32_t*>(sums + slots), slots_log2};
-    zero(sums, slots * kHashSlotBytes);
-    visit_source<true>(window.items, end_bin(), [&](const auto& source) {
+    zero(device_, sums, slots * kHashSlotBytes);
+    visit_source<true>(window, [&](const auto& source) {
       launch_cached(device_, plan_, window, source, table, /*follows_zeroing=*/true);
     });
     if (!window.out.accumulate) {
-      zero(window.out.data, uint64_t{window.cells()} * workload_.out_bytes);
+      zero_meanwhile(device_, window.out.data, uint64_t{window.cells()} * workload_.out_bytes);
     }
-    launch<store_hits>(device_, {at::ceil_div<uint32_t>(slots, kMapThreads), kMapThreads}, table,
+    launch<store_hits>(device_, {at::ceil_div<uint32_t>(slots, kThreads), kThreads}, table,
                        window.out);
   }
 
@@ -162,29 +118,33 @@ class Counter {
     auto* const peaks = reinterpret_cast<Peak::Cell*>(sums + window.cells());
     const int limb_bits = 62 - c10::llvm::Log2_64_Ceil(window.items.length);
     const FixedSum sum{sums, peaks, limb_bits};
-    zero(totals, total_bytes(window));
+    zero(device_, totals, total_bytes(window));
     accumulate(window, Peak{peaks}, /*follows_zeroing=*/true);
     accumulate(window, sum, /*follows_zeroing=*/false);
     finish(window, sum);
   }
 
-  uint64_t total_bytes(const Window& window) const {
-    if (plan_.strategy != Strategy::kSorted)
-      return uint64_t{window.cells()} * workload_.total_bytes;
-    const Ranges ranges = plan_ranges(device_, workload_.cell_bytes, window.items.rows,
-                                      window.items.length, window.cells());
-    return ranges.shared_cells() * workload_.total_bytes;
+  Ranges ranges(const Window& window) const {
+    return plan_ranges(device_, workload_, window.items.rows, window.cells());
   }
 
-  void zero(void* data, uint64_t bytes) const {
-    const unsigned blocks = at::ceil_div(bytes, kZeroedBytes);
-    launch<zero_bytes>(device_, {blocks, kMapThreads}, static_cast<char*>(data), bytes);
+  uint64_t total_bytes(const Window& window) const {
+    const bool sorted = plan_.strategy == Strategy::kSorted;
+    return (sorted ? ranges(window).shared_cells() : window.cells()) * workload_.total_bytes;
   }
 
   template <class Accumulator>
   void accumulate(const Window& window, const Accumulator& accumulator,
                   bool follows_zeroing) const {
-    visit_source<Accumulator::kWeighted>(window.items, end_bin(), [&](const auto& source) {
+    if constexpr (!Accumulator::kWeighted) {
+      if (plan_.strategy == Strategy::kBytes)
+        return count_in_bytes(device_, plan_, window, accumulator, follows_zeroing);
+      if (window.reading == Reading::kBytePairs && plan_.strategy != Strategy::kCached) {
+        return launch_in_shared(device_, plan_, window, BytePairs(window.items), accumulator,
+                                follows_zeroing);
+      }
+    }
+    visit_source<Accumulator::kWeighted>(window, [&](const auto& source) {
       if (plan_.strategy == Strategy::kCached) {
         return launch_cached(device_, plan_, window, source, accumulator, follows_zeroing);
       }
@@ -194,8 +154,8 @@ class Counter {
 
   template <class Accumulator>
   void finish(const Window& window, const Accumulator& accumulator) const {
-    const unsigned blocks = at::ceil_div<uint32_t>(window.cells(), kMapThreads * kUnroll);
-    launch<store_totals<Accumulator>>(device_, {blocks, kMapThreads}, accumulator, window.out,
+    const unsigned blocks = at::ceil_div<uint32_t>(window.cells(), kThreads * kUnroll);
+    launch<store_totals<Accumulator>>(device_, {blocks, kThreads}, accumulator, window.out,
                                       window.cells());
   }
 
@@ -209,12 +169,12 @@ class Counter {
 
 bool counts_cumulatively(const CountArgs& args) {
   const Items& items = args.items;
-  if (items.weights.data != nullptr || args.out.binary || args.bins > tuning::kMaxScannedBins) {
+  if (items.weights.data != nullptr || args.out.binary || args.bins > kMaxScannedBins) {
     return false;
   }
-  return items.length <= tuning::kMaxScannedItems * items.rows && items.length <= INT32_MAX;
+  return items.length <= kMaxScannedItems * items.rows && items.length <= INT32_MAX;
 }
 
-void run(const CountArgs& args) { Counter(args).run(); }
+void run(const CountArgs& args) { PlanRunner(args).run(); }
 
 }  // namespace trt_ops::gpu

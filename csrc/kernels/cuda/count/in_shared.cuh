@@ -1,14 +1,12 @@
 // Counting rows in shared memory: Strategy::kDirect and kMerged.
 #pragma once
 
-#include <ATen/ceil_div.h>
+#include <cub/warp/warp_scan.cuh>
 
 #include "kernels/cuda/count/accumulators.cuh"
-#include "kernels/cuda/count/plan.h"
 #include "kernels/cuda/count/sources.cuh"
-#include "kernels/cuda/count/window.h"
+#include "kernels/cuda/count/zeroing.cuh"
 #include "kernels/cuda/launch.cuh"
-#include "kernels/cuda/tuning.h"
 #include "kernels/indexer.h"
 
 namespace trt_ops::gpu {
@@ -54,12 +52,11 @@ __device__ void store_running_sums(const uint32_t* cells, uint32_t bins, Store s
   for (uint32_t bin = threadIdx.x; bin - lane < bins; bin += blockDim.x) {
     uint32_t before = 0, sum = bin < bins ? cells[bin] : 0;
     for (uint32_t earlier = lane; earlier < bin; earlier += kWarp) before += cells[earlier];
-#pragma unroll
-    for (uint32_t distance = 1; distance < kWarp; distance *= 2) {
-      before += __shfl_xor_sync(kAllLanes, before, distance);
-      const uint32_t nearby = shuffle_up(sum, distance);
-      if (distance <= lane) sum += nearby;
-    }
+    using Scan = cub::WarpScan<uint32_t>;
+    Scan::TempStorage unused;  // a whole warp scans by shuffles
+    uint32_t ignored;
+    Scan(unused).InclusiveSum(before, ignored, before);
+    Scan(unused).InclusiveSum(sum, sum);
     if (bin < bins) store(bin, before + sum);
   }
 }
@@ -148,7 +145,7 @@ void launch_in_shared(const Device& device, const Plan& plan, const Window& wind
   layout.tile = tile_items(window.items.length, plan.parts, plan.lanes, Source::kItems);
   layout.copies = plan.copies;
   layout.bin_bytes = plan.copies * sizeof(typename Accumulator::Cell);
-  layout.team_bytes = at::round_up<uint32_t>((plan.slab_bins + 1) * layout.bin_bytes, kVectorBytes);
+  layout.team_bytes = plan.shared_bytes / plan.teams;
   layout.by_parts = Divider<uint32_t>(layout.parts);
   layout.by_slabs = Divider<uint32_t>(layout.slabs);
   layout.first_bin = window.first_bin;
@@ -157,7 +154,7 @@ void launch_in_shared(const Device& device, const Plan& plan, const Window& wind
   layout.pools = plan.copies < std::min<int>(plan.lanes, kWarp);
 
   const Launch shape{at::ceil_div<uint32_t>(layout.rows, plan.teams) * layout.slabs * layout.parts,
-                     dim3(plan.lanes, plan.teams), size_t{layout.team_bytes} * plan.teams,
+                     dim3(plan.lanes, plan.teams), plan.shared_bytes,
                      /*chained=*/plan.strategy != Strategy::kDirect};
 
   launch<count_in_shared<Source, Accumulator>>(device, shape, source, accumulator, layout,

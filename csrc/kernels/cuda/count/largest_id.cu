@@ -11,34 +11,27 @@ namespace {
 
 constexpr int kThreads = 512;
 
-struct Larger {
-  template <class T>
-  __device__ T operator()(T a, T b) const {
-    return a < b ? b : a;
-  }
-};
-
 // Each block writes its own maximum straight to the host, which saves a zeroing and a copy. `Id`
 // is unsigned. Adjacent ids come as one row.
 template <class Id>
 __global__ void __launch_bounds__(kThreads)
-    find_largest(const PerItem column, int64_t rows, int64_t length, Divider<uint64_t> by_length,
+    find_largest(const PerItem values, int64_t rows, int64_t length, Divider<uint64_t> by_length,
                  Id* largest) {
   using Reduce = cub::BlockReduce<Id, kThreads>;
 
   __shared__ typename Reduce::TempStorage reduce;
-  const Id* const ids = reinterpret_cast<const Id*>(column.data);
+  const Id* const ids = reinterpret_cast<const Id*>(values.data);
   const int64_t thread = blockIdx.x * kThreads + threadIdx.x, threads = gridDim.x * kThreads;
-  const Larger larger;
+  const auto larger = [](Id a, Id b) { return std::max(a, b); };
   Id top = 0;
   await_previous_kernel();
-  if (rows == 1 && column.stride == 1) {
-    visit_adjacent(ids, length, thread, threads, [&](Id id) { top = larger(top, id); });
+  if (rows == 1 && values.stride == 1) {
+    visit_adjacent(length, thread, threads, [&](Id id) { top = larger(top, id); }, ids);
   } else {
 #pragma unroll kAdjacentLoads
     for (int64_t i = thread; i < rows * length; i += threads) {
       const int64_t row = by_length.divide(i);
-      top = larger(top, ids[row * column.row_stride + (i - row * length) * column.stride]);
+      top = larger(top, ids[row * values.row_stride + (i - row * length) * values.stride]);
     }
   }
   top = Reduce(reduce).Reduce(top, larger);

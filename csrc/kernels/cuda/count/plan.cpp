@@ -7,12 +7,12 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/cuda/tuning.h"
+#include "kernels/cuda/count/costs.h"
 
 namespace trt_ops::gpu {
 namespace {
 
-using namespace tuning;
+using namespace costs;
 using at::ceil_div;
 
 constexpr int64_t kMaxWindowCells = int64_t{1} << 30;
@@ -20,6 +20,14 @@ constexpr int64_t kMaxBlockItems = int64_t{1} << 31;  // so that a 32-bit cell c
 constexpr int64_t kReservedSharedBytes = 5 * 1024;    // static arrays, spare cells and rounding
 constexpr int64_t kSmallBlock = 256;
 constexpr int kBanks = 32;
+
+constexpr const char* kNames[] = {"direct", "sparse", "merged", "bytes",
+                                  "cached", "hashed", "sorted"};
+
+thread_local std::string forced_name;
+thread_local const char* last_name = "";
+
+const char* name_of(const Plan& plan) { return kNames[static_cast<int>(plan.strategy)]; }
 
 int64_t power_of_two(int64_t at_least) {
   return c10::llvm::PowerOf2Ceil(std::max<int64_t>(at_least, 1));
@@ -40,28 +48,33 @@ class Planner {
         w_(workload),
         sms_(device.multiprocessors),
         max_cells_(max_cells(device, w_.cell_bytes)),
+        l2_bytes_(kUsableL2 * device.l2_bytes),
         items_(static_cast<double>(w_.rows) * w_.length),
         cells_(static_cast<double>(w_.rows) * w_.bins),
-        scan_time_(
-            std::max(w_.item_bytes / kSmBytes, 1 / (w_.weighted ? kSmSkippedSums : kSmCounts))),
-        item_time_(w_.weighted ? 1 / kSmSums : scan_time_) {}
+        scan_us_(std::max(w_.item_bytes / kSmBytesPerUs,
+                          1 / (w_.weighted ? kSmSkippedSumsPerUs : kSmCountsPerUs))),
+        item_us_(w_.weighted ? 1 / kSmSumsPerUs : scan_us_) {}
 
   Plan choose() {
-    if (!w_.needs_totals) consider_direct();
+    if (!w_.deterministic) consider_direct();
     if (!w_.cumulative) {
       consider_merged();
       consider_cached();
-      if (!w_.needs_totals) consider_sorted();
+      if (!w_.weighted) consider_bytes();
+      if (!w_.deterministic) consider_sparse(), consider_sorted();
     }
-    if (best_.slab_bins > 0) shape_blocks(best_);
+    if (best_.strategy == Strategy::kDirect || best_.strategy == Strategy::kMerged)
+      shape_blocks(best_);
     return best_;
   }
 
  private:
-  void consider(const Plan& plan, double time) {
-    if (time >= best_time_) return;
+  void consider(const Plan& plan, double us) {
+    const double rank = forced_ == name_of(plan) ? -1 : us;
+    if (rank >= best_us_) return;
     best_ = plan;
-    best_time_ = time;
+    best_.estimated_us = us;
+    best_us_ = rank;
   }
 
   int64_t window_within(int64_t scratch_bytes) const {
@@ -70,41 +83,81 @@ class Planner {
   }
 
   // Two half-size blocks on an SM load and count in turns.
-  bool shares_an_sm(const Plan& plan) const { return !w_.weighted && plan.slab_bins <= kSmallSlab; }
+  bool shares_an_sm(const Plan& plan) const {
+    return !w_.weighted && plan.slab_bins <= kSmallSlabBins;
+  }
 
   int64_t even_slab(int64_t most) const { return ceil_div(w_.bins, ceil_div(w_.bins, most)); }
 
-  double read_time() const { return items_ * w_.item_bytes / kDramBytes; }
-  double write_time() const { return cells_ * w_.out_bytes / kDramBytes; }
+  double read_us() const { return items_ * w_.item_bytes / kDramBytesPerUs; }
+  double write_us() const { return cells_ * w_.out_bytes / kDramBytesPerUs; }
 
   // Zeroing the totals and, unless they are the result, converting them.
-  double totals_time() const {
-    if (w_.totals_are_out) return write_time();
-    return kMergeDelay + write_time() + 2 * cells_ * w_.total_bytes / kDramBytes;
+  double totals_us() const {
+    if (w_.totals_are_out) return write_us();
+    return kMergeUs + write_us() + 2 * cells_ * w_.total_bytes / kDramBytesPerUs;
   }
 
-  double shared_memory_time(const Plan& plan) const {
+  double shared_memory_us(const Plan& plan) const {
     const double slabs = ceil_div(w_.bins, plan.slab_bins), blocks = w_.rows * slabs * plan.parts;
     // Ids may well crowd into a few slabs.
-    const double item_time =
-        std::max(scan_time_, item_time_ / std::min(slabs, std::max(1.0, blocks / sms_)));
-    const double each = item_time * w_.length / plan.parts + plan.slab_bins / kSmCells +
-                        (slabs > 1 ? kBlockDelay : 0);
-    return std::max(read_time(), std::max(1.0, blocks / sms_) * each);
+    const double item_us =
+        std::max(scan_us_, item_us_ / std::min(slabs, std::max(1.0, blocks / sms_)));
+    const double each = item_us * w_.length / plan.parts + plan.slab_bins / kSmCellsPerUs +
+                        (slabs > 1 ? kBlockUs : 0);
+    return std::max(read_us(), std::max(1.0, blocks / sms_) * each);
   }
 
   void consider_direct() {
     if (w_.length > kMaxBlockItems) return;
-    const int64_t largest =
-        std::min(max_cells_, std::max(kSmallSlab, kSlabBytesPerItem * w_.length / w_.cell_bytes));
+    const int64_t largest = std::min(
+        max_cells_, std::max(kSmallSlabBins, kSlabBytesPerItem * w_.length / w_.cell_bytes));
     const int64_t filling = ceil_div(w_.bins, std::max<int64_t>(sms_ / w_.rows, 1));
     const int64_t slab =
-        w_.cumulative ? w_.bins : even_slab(std::clamp(filling, kMinSlab, largest));
+        w_.cumulative ? w_.bins : even_slab(std::clamp(filling, kMinSlabBins, largest));
     const Plan plan{Strategy::kDirect, kMaxWindowCells, 1, slab};
     // Blocks too large to share an SM overlap counting and writing only in part.
-    const double counting = shared_memory_time(plan), writing = write_time();
+    const double counting = shared_memory_us(plan), writing = write_us();
     consider(plan, std::max(counting, writing) +
-                       (slab > kSmallSlab ? std::min(counting, writing) / 2 : 0));
+                       (slab > kSmallSlabBins ? std::min(counting, writing) / 2 : 0));
+  }
+
+  void consider_sparse() {
+    const int64_t slot_bytes = w_.cell_bytes + kOwnerBytes;
+    if (w_.length > kMaxThreads * kLoadBatch ||
+        slot_bytes << hash_slots_log2(w_.length) > device_.shared_bytes)
+      return;
+    // A block must write far more than it reads, as long as that leaves no SM idle.
+    const int64_t most =
+        std::max<int64_t>(knob("SPAN", 32768), knob("SPANX", 16) * w_.length * w_.item_bytes);
+    const int64_t span_cells = std::clamp<double>(cells_ * w_.out_bytes / (knob("SPANB", 2) * sms_),
+                                                  knob("SPANMIN", 8192), most) /
+                               w_.out_bytes;
+    Plan plan{Strategy::kSparse, kMaxWindowCells, 1,
+              at::round_up<int64_t>(even_slab(span_cells), 32)};
+    const int64_t rows = std::min(
+        {span_cells / w_.bins, kMaxThreads / w_.length, kSmallBlock, power_of_two(w_.rows)});
+    plan.teams = c10::llvm::PowerOf2Floor(std::max<int64_t>(rows, 1));
+    const int64_t items = plan.teams * w_.length;
+    plan.lanes =
+        std::clamp<int64_t>(power_of_two(items / 4), kSmallBlock, kMaxThreads) / plan.teams;
+    plan.slots_log2 = std::max(hash_slots_log2(items), 2);
+    plan.shared_bytes = slot_bytes << plan.slots_log2;
+    const double blocks =
+        ceil_div<int64_t>(w_.rows, plan.teams) * ceil_div(w_.bins, plan.slab_bins);
+    consider(plan, std::max(write_us(), ceil(blocks / sms_) * items / 2e3) + items_ / cells_ * 4);
+  }
+
+  void consider_bytes() {
+    Plan plan{Strategy::kBytes, kMaxWindowCells};
+    plan.parts = std::min<int64_t>(
+        {sms_ / w_.rows, ceil_div<int64_t>(w_.length, kMaxThreads), kMaxByteTables});
+    if (plan.parts == 0 || w_.bins > max_cells(device_, 1)) return;
+    plan.shared_bytes = at::round_up<int64_t>(w_.bins, 16);
+    const double table_bytes = 1.0 * w_.rows * plan.parts * plan.shared_bytes;
+    if (table_bytes + (w_.totals_are_out ? 0 : cells_ * w_.total_bytes) > w_.scratch_bytes) return;
+    const double counting = std::max(read_us(), 3 * scan_us_ * w_.length / plan.parts);
+    consider(plan, 4 + totals_us() + counting + 2 * table_bytes / kL2BytesPerUs);
   }
 
   void consider_merged() {
@@ -114,14 +167,14 @@ class Planner {
     const int64_t slabs = w_.rows * ceil_div(w_.bins, plan.slab_bins);
     const int64_t resident = shares_an_sm(plan) ? 2 * sms_ : sms_;
     const int64_t filling = slabs <= sms_ / 8 ? resident / slabs : ceil_div(4 * sms_, slabs);
-    const double balanced = std::sqrt(item_time_ * w_.length * kAdjacentAtomics / cells_);
+    const double balanced = std::sqrt(item_us_ * w_.length * kAdjacentAtomicsPerUs / cells_);
     const int64_t tiles =
         ceil_div<int64_t>(w_.length, kSmallBlock * (w_.weighted ? 1 : w_.tile_items));
     plan.parts = std::max(std::min({filling, tiles, static_cast<int64_t>(balanced)}),
                           ceil_div(w_.length, kMaxBlockItems));
     const double flushes = std::min(cells_ * plan.parts, 2 * items_);
     consider(plan,
-             kMergeDelay + totals_time() + shared_memory_time(plan) + flushes / kAdjacentAtomics);
+             kMergeUs + totals_us() + shared_memory_us(plan) + flushes / kAdjacentAtomicsPerUs);
   }
 
   void consider_cached() {
@@ -129,38 +182,40 @@ class Planner {
     const int64_t tiles = ceil_div<int64_t>(w_.length, kCacheThreads);
     plan.parts =
         std::max(std::min(tiles, ceil_div(4 * sms_, w_.rows)), ceil_div(w_.length, kMaxBlockItems));
-    const double rate = cells_ * w_.total_bytes <= kL2Capacity ? kScatteredAtomics : kDramAtomics;
-    const double queueing = items_ / (cells_ * kAtomicsOnOneBin);
+    const int64_t slot_bytes = w_.cell_bytes + kOwnerBytes;
+    plan.slots_log2 = c10::llvm::Log2_64(
+        std::clamp<int64_t>(w_.length / plan.parts / 2, kCacheThreads, kCacheBytes / slot_bytes));
+    plan.shared_bytes = slot_bytes << plan.slots_log2;
+    const double rate =
+        cells_ * w_.total_bytes <= l2_bytes_ ? kScatteredAtomicsPerUs : kDramAtomicsPerUs;
+    const double queueing = items_ / (cells_ * kOneBinAtomicsPerUs);
     const double counting =
-        std::max(items_ / rate + queueing, kBlockDelay * w_.rows * plan.parts / sms_);
-    consider(plan, kCacheDelay + totals_time() + counting);
+        std::max(items_ / rate + queueing, kBlockUs * w_.rows * plan.parts / sms_);
+    consider(plan, kCacheUs + totals_us() + counting);
 
-    if (!w_.weighted || w_.totals_are_out || w_.needs_totals || items_ >= cells_) return;
+    if (!w_.weighted || w_.totals_are_out || w_.deterministic || items_ >= cells_) return;
     const double table_bytes = std::ldexp(kHashSlotBytes, hash_slots_log2(items_));
-    if (table_bytes > std::min<double>(w_.scratch_bytes, kL2Capacity)) return;
-    const double hashing = 2 * items_ / kScatteredAtomics + 2 * table_bytes / kDramBytes;
-    consider({Strategy::kHashed, kMaxWindowCells, plan.parts},
-             kHashDelay + write_time() + counting + hashing);
+    if (table_bytes > std::min<double>(w_.scratch_bytes, l2_bytes_)) return;
+    const double hashing = 2 * items_ / kScatteredAtomicsPerUs + 2 * table_bytes / kDramBytesPerUs;
+    plan.strategy = Strategy::kHashed;
+    plan.window_cells = kMaxWindowCells;
+    consider(plan, kHashUs + write_us() + counting + hashing);
   }
 
   void consider_sorted() {
-    // Sums contend in a range's cells, which only DRAM's atomics make worth bearing.
-    if (w_.weighted && cells_ * w_.total_bytes <= kL2Capacity) return;
-    if (kSortTile * w_.sorted_bytes > device_.shared_bytes - kReservedSharedBytes) return;
     const int64_t largest = kMaxRanges * max_range_bins(device_, w_.cell_bytes);
     const int64_t bins = std::min(w_.bins, largest), rows = std::min(w_.rows, largest / bins);
-    if (1.0 * rows * (w_.length + 2 * kSortTile) >= kMaxBlockItems) return;
-    const Ranges ranges = plan_ranges(device_, w_.cell_bytes, rows, w_.length, rows * bins);
-    const int64_t tile_bytes = kSortTile * w_.sorted_bytes + (ranges.count + 1) * sizeof(uint16_t);
+    if (1.0 * rows * (w_.length + 2 * kSortThreads * kSortItems) >= kMaxBlockItems) return;
+    const Ranges ranges = plan_ranges(device_, w_, rows, rows * bins);
     const int64_t total_bytes = w_.totals_are_out ? 0 : ranges.shared_cells() * w_.total_bytes;
-    if (ranges.tiles * tile_bytes + total_bytes > w_.scratch_bytes) return;
+    if (ranges.sorting_bytes(w_.sorted_bytes) + total_bytes > w_.scratch_bytes) return;
 
-    const double items = 1.0 * ranges.tiles * kSortTile;
-    const double moving = items * (w_.item_bytes + 2 * w_.sorted_bytes) / kDramBytes;
-    const double counting = 2 * items * item_time_ / sms_;
+    const double items = 1.0 * ranges.tiles * ranges.tile_items;
+    const double moving = items * (w_.item_bytes + 2 * w_.sorted_bytes) / kDramBytesPerUs;
+    const double counting = 2 * items * item_us_ / sms_;
     const double windows = 1.0 * ceil_div(w_.rows, rows) * ceil_div(w_.bins, bins);
-    consider({Strategy::kSorted, largest}, windows * (kSortDelay + std::max(moving, counting)) +
-                                               write_time() + cells_ / kSmCells / sms_);
+    consider({Strategy::kSorted, largest}, windows * (kSortUs + std::max(moving, counting)) +
+                                               write_us() + cells_ / kSmCellsPerUs / sms_);
   }
 
   void shape_blocks(Plan& plan) const {
@@ -173,7 +228,7 @@ class Planner {
       // With the GPU to spare, more threads shorten each one's work.
       const int64_t spread = w_.weighted ? kMaxThreads : kSmallBlock;
       lanes = std::max({lanes, plan.slab_bins / 2, std::min(items, spread)});
-    } else if (blocks > 4 * sms_ && plan.slab_bins <= kSmallSlab) {
+    } else if (blocks > 4 * sms_ && plan.slab_bins <= kSmallSlabBins) {
       lanes = std::min(lanes, kSmallBlock);
     } else if (shares_an_sm(plan)) {
       lanes = std::min<int64_t>(lanes, kMaxThreads / 2);
@@ -186,6 +241,12 @@ class Planner {
       plan.teams /= 2;
       plan.lanes *= 2;
     }
+    add_copies(plan, blocks, items);
+    plan.shared_bytes =
+        plan.teams * at::round_up<int64_t>((plan.slab_bins + 1) * plan.copies * w_.cell_bytes, 16);
+  }
+
+  void add_copies(Plan& plan, int64_t blocks, int64_t items) const {
     if (w_.cumulative) return;
     // Counts of wider ids wait for DRAM whatever their bank conflicts.
     if (!w_.weighted && w_.item_bytes > 2) return;
@@ -201,34 +262,53 @@ class Planner {
 
   const Device& device_;
   const Workload& w_;
+  const std::string_view forced_ = forced_name;
   const int64_t sms_, max_cells_;
-  const double items_, cells_;
-  const double scan_time_, item_time_;  // for an SM to look at an item, and to add it too
+  const double l2_bytes_, items_, cells_;
+  const double scan_us_, item_us_;  // for an SM to look at an item, and to add it too
   Plan best_{};
-  double best_time_ = std::numeric_limits<double>::infinity();
+  double best_us_ = std::numeric_limits<double>::infinity();
 };
 
 }  // namespace
 
 Plan plan_count(const Device& device, const Workload& workload) {
-  return Planner(device, workload).choose();
+  const Plan plan = Planner(device, workload).choose();
+  last_name = name_of(plan);
+  return plan;
 }
 
-Ranges plan_ranges(const Device& device, int cell_bytes, int64_t rows, int64_t length,
-                   int64_t cells) {
-  Ranges ranges;
-  // A misaligned row starts its first tile up to 15 items early.
-  ranges.row_tiles = ceil_div(length + 15, kSortTile);
-  ranges.tiles = rows * ranges.row_tiles;
-  // Whole waves of ranges, with a quota that evenly spread ids stay under.
+std::string force_strategy(std::string name) {
+  forced_name = std::move(name);
+  return std::exchange(last_name, "");
+}
+
+Ranges plan_ranges(const Device& device, const Workload& w, int64_t rows, int64_t cells) {
   const int64_t sms = device.multiprocessors;
-  const int64_t fewest = ceil_div(cells, max_range_bins(device, cell_bytes));
-  ranges.bins = ceil_div(cells, std::min<int64_t>(at::round_up(fewest, sms), kMaxRanges));
+  Ranges ranges;
+  // Smaller tiles spread few items over more SMs. A misaligned row starts up to 15 items early.
+  const int64_t length = w.length + 15, room = device.shared_bytes - kReservedSharedBytes;
+  const int64_t largest =
+      std::min<int64_t>(kSortThreads * kSortItems, c10::llvm::PowerOf2Floor(room / w.sorted_bytes));
+  ranges.tile_items =
+      std::clamp<int64_t>(power_of_two(std::min(length, w.rows * length / knob("TILES", sms))),
+                          knob("MINTILE", 2048), largest);
+  ranges.row_tiles = ceil_div<int64_t>(length, ranges.tile_items);
+  ranges.tiles = rows * ranges.row_tiles;
+  // Whole waves of ranges. If there are several, two blocks on an SM count and store in turns.
+  const int64_t whole = max_range_bins(device, w.cell_bytes),
+                half = (device.shared_bytes / 2 - kReservedSharedBytes) / w.cell_bytes;
+  ranges.blocks_per_sm =
+      knob("HALF", 0) && cells > sms * whole && cells <= kMaxRanges * half ? 2 : 1;
+  const int64_t fewest = ceil_div(cells, ranges.blocks_per_sm == 2 ? half : whole);
+  const int64_t wave = sms * ranges.blocks_per_sm;
+  ranges.bins = ceil_div(cells, std::min<int64_t>(at::round_up(fewest, wave), kMaxRanges));
   ranges.count = ceil_div<int64_t>(cells, ranges.bins);
-  ranges.sampling = ceil_div<uint32_t>(ranges.tiles, kMaxThreads);
-  const int64_t sampled = ceil_div(ranges.tiles, ranges.sampling) * kSortTile;
-  ranges.quota = std::max<int64_t>(sampled / sms * 5 / 4, kSortTile);
-  ranges.overflows = sampled / ranges.quota;
+  // Evenly spread ids stay under the quota.
+  ranges.sampling = ceil_div<uint32_t>(ranges.tiles, kMaxSampledTiles);
+  const int64_t sampled = int64_t{ceil_div(ranges.tiles, ranges.sampling)} * ranges.tile_items;
+  ranges.quota = std::max<int64_t>(sampled / wave * 5 / 4, knob("QUOTA", 16384));
+  ranges.extra_shares = sampled / ranges.quota;
   return ranges;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/count.h"
+#include "kernels/cuda/count/plan.h"
 
 namespace trt_ops::gpu {
 
@@ -11,6 +11,7 @@ struct Window {
   uint32_t bins;
   Histogram out;
   bool cumulative;
+  Reading reading;
 
   uint32_t cells() const { return items.rows * bins; }
 };
