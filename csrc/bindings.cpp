@@ -4,6 +4,7 @@
 #include <torch/csrc/Dtype.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/autograd/python_variable.h>
+#include <torch/csrc/utils/pybind.h>
 
 #include "ops/operators.h"
 
@@ -143,6 +144,13 @@ PyObject* call_through_torch_ops(const char* name, PyObject* const* objects, Py_
   return PyObject_Call(op.ptr(), arguments.ptr(), nullptr);
 }
 
+PyObject* to_python(Tensor&& result) { return THPVariable_Wrap(std::move(result)); }
+
+template <class... Tensors>
+PyObject* to_python(std::tuple<Tensors...>&& results) {
+  return py::cast(std::move(results)).release().ptr();
+}
+
 template <class Op, class Signature = typename Op::Signature>
 struct Binding;
 
@@ -156,7 +164,7 @@ struct Binding<Op, Result(Args...)> {
           !(arguments.load(*next++) && ...)) {
         return call_through_torch_ops(Op::kName, objects, count);
       }
-      return THPVariable_Wrap([&]() -> Tensor {
+      return to_python([&]() -> std::decay_t<Result> {
         const py::gil_scoped_release unlocked;
         return handle<Op>().call(arguments.value...);
       }());
@@ -179,7 +187,7 @@ void bind(py::module_& module) {
 PYBIND11_MODULE(_C, module) {
   bind<IncrementOp, IncrementInPlaceOp, PreluOp, PreluInPlaceOp, FusedPreluOp, FusedPreluInPlaceOp,
        FusedNormOp, FusedNormInPlaceOp, FusedConvOp, FusedConvIntoOp, MaxPoolOp, BincountOp,
-       BincountAddOp, ConfusionMatrixOp, SliceOp, DiagOp, DiagPartOp>(module);
+       BincountAddOp, ConfusionMatrixOp, CountingSortOp, SliceOp, DiagOp, DiagPartOp>(module);
 }
 
 }  // namespace trt_ops

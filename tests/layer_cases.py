@@ -74,6 +74,23 @@ def confusion(_, target, prediction):
     return (pairs & (target != 2)[..., None, None]).sum((0, 1))
 
 
+def scored(n):
+    """Whole numbers as scores, which tie often and keep their order in float16."""
+    return *ids(n), torch.randint(4, (n, 5, n + 9)).float()
+
+
+def confusion_per_row(_, target, scores, weights):
+    pairs = one_hot(target, 5)[..., None] & one_hot(scores.argmax(1), 5)[..., None, :]
+    return (pairs * weights[..., None, None]).sum(1)
+
+
+def sorted_by_group(layer, x):
+    groups = x.where((x >= 0) & (x < 5), 5).flatten()
+    order = groups.argsort(stable=True)
+    results = one_hot(groups, 5).sum(0).cumsum(0), order, order.argsort()
+    return tuple(result.to(layer.dtype or torch.int64) for result in results)
+
+
 CASES = [
     Case("increment", ops.Increment, images, lambda _, x: x + 1),
     Case("increment_float", lambda: ops.Increment(0.5), ids, lambda _, x: x + 0.5),
@@ -141,6 +158,20 @@ CASES = [
     Case(
         "confusion_matrix", lambda: ops.ConfusionMatrix(5, 2), lambda n: ids(n) + ids(n), confusion
     ),
+    Case(
+        "confusion_matrix_scores",
+        lambda: ops.ConfusionMatrix(5, 2),
+        scored,
+        lambda m, target, scores: confusion(m, target, scores.argmax(1)),
+    ),
+    Case(
+        "confusion_matrix_weights",
+        lambda: ops.ConfusionMatrix(5, weighted=True, batch_dims=1),
+        lambda n: (*scored(n), torch.randn(n, n + 9)),
+        confusion_per_row,
+    ),
+    Case("counting_sort", lambda: ops.CountingSort(5), ids, sorted_by_group),
+    Case("counting_sort_int32", lambda: ops.CountingSort(5, torch.int32), ids, sorted_by_group),
     Case(
         "slice",
         lambda: ops.Slice([1, 0], [INT64_MAX, 8], [0, 2]),

@@ -128,12 +128,25 @@ def bincount(
     return totals.to(dtype or (torch.float32 if weights.dtype == torch.float32 else torch.float64))
 
 
-def confusion_matrix(target, prediction, num_classes, ignore_index=None):
-    matrix = np.zeros((num_classes, num_classes), np.int64)
-    t, p = (labels.numpy().astype(np.int64).ravel() for labels in (target, prediction))
+def confusion_matrix(
+    target, prediction, num_classes, ignore_index=None, weights=None, batch_dims=0
+):
+    prediction = prediction.argmax(1) if prediction.is_floating_point() else prediction
+    t, p = (labels.numpy().astype(np.int64) for labels in (target, prediction))
     kept = (t >= 0) & (t < num_classes) & (p >= 0) & (p < num_classes) & (t != ignore_index)
-    np.add.at(matrix, (t[kept], p[kept]), 1)
-    return torch.from_numpy(matrix)
+    cells = torch.as_tensor(np.where(kept, np.where(kept, t, 0) * num_classes + p, -1))
+    totals = bincount(cells, weights, size=num_classes**2, batch_dims=batch_dims)
+    return totals.reshape(*totals.shape[:-1], num_classes, num_classes)
+
+
+def counting_sort(x, size, dtype=None):
+    ids = x.numpy().astype(np.int64).ravel()
+    groups = np.where((ids >= 0) & (ids < size), ids, size)
+    order = groups.argsort(kind="stable")
+    inverse = np.empty_like(order)
+    inverse[order] = np.arange(len(order))
+    ends = np.bincount(groups, minlength=size)[:size].cumsum()
+    return tuple(torch.from_numpy(a).to(dtype or torch.int64) for a in (ends, order, inverse))
 
 
 def rearranged(x, rearrange):

@@ -40,6 +40,13 @@ def ids(dtype, shape=(3, 5, 40), low=-2):
     return values(shape, dtype, low, 14)
 
 
+def scores(label, *rest):
+    def build(dtype):
+        return ids(torch.uint8), values((3, 11, 5, 40), dtype), *rest
+
+    return Sample(f"confusion_matrix-{label}", FLOATS, build)
+
+
 def prelu(label, weight_shape, *rest):
     return Sample(
         f"prelu-{label}", FLOATS, lambda d: (values(IMAGE, d), values(weight_shape, d), *rest)
@@ -109,6 +116,20 @@ SAMPLES = [
     Sample("bincount-any_weights", [*FLOATS, *IDS], lambda d: (ids(torch.int32), ids(d), 0, 12)),
     Sample("bincount-offsets", IDS, lambda d: (ids(d), None, 0, 12, torch.int32, -1, False, True)),
     Sample("bincount-binary", IDS, lambda d: (ids(d), None, 0, 20, torch.bool, 1, True)),
+    Sample("counting_sort", IDS, lambda d: (ids(d), 12)),
+    Sample("counting_sort-int32", IDS, lambda d: (ids(d, (70,)), 9, torch.int32)),
+    scores("scores", 11, 3),
+    scores("scores_per_image", 13, None, None, 1),
+    Sample(
+        "confusion_matrix-classifier",
+        FLOATS,
+        lambda d: (ids(torch.int64, (70,)), values((70, 9), d), 9),
+    ),
+    Sample(
+        "confusion_matrix-weights",
+        [*FLOATS, *IDS],
+        lambda d: (ids(torch.int16), ids(torch.int64), 11, 3, ids(d), -1),
+    ),
     Sample("confusion_matrix", IDS, lambda d: (ids(d), ids(torch.int64), 11, 3)),
     Sample("confusion_matrix-any_prediction", IDS, lambda d: (ids(torch.int32), ids(d), 11)),
     Sample("slice-crop", EVERY_DTYPE, lambda d: (values(IMAGE, d), [1, -8], [6, 100], [2, -1])),

@@ -1,5 +1,6 @@
 """Inputs in every dtype and layout, and the comparison with an oracle."""
 
+import math
 import subprocess
 import sys
 from functools import partial
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import oracles
 import torch
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 import torch_trt_ops
 
@@ -30,6 +31,29 @@ def values(shape, dtype=torch.float32, low=-100, high=100):
     if dtype == torch.bool:  # any byte but 0 is true
         return (torch.randint(2, shape) * torch.randint(1, 256, shape)).byte().view(dtype)
     return torch.randint(low, high, shape).to(dtype)
+
+
+def draw_ids(kind, rows, length, bins):
+    uniform = torch.randint(bins, (rows, length))
+    if kind == "skewed":
+        return (bins ** torch.rand(rows, length, dtype=torch.float64)).long() - 1
+    if kind == "constant":
+        return torch.full_like(uniform, bins - 1)
+    if kind == "runs":
+        return uniform[:, torch.arange(length) // 37]
+    if kind == "padded":
+        return torch.randint(-bins, 2 * bins, (rows, length))
+    return uniform
+
+
+def awkward_scores(shape, dtype):
+    """About half the pixels have a tie for the top, -0 with 0 among them, an inf, or a NaN."""
+    scores = values(shape, dtype)
+    pixels = torch.rand(shape[0], 1, *shape[2:])
+    scores = scores.where(pixels > 0.2, scores.round()).where(pixels > 0.1, scores * 0)
+    for special in (math.inf, -math.inf, math.nan, -math.nan):
+        scores.masked_fill_((pixels > 0.6) & (torch.rand(shape) < 0.5 / shape[1]), special)
+    return scores.masked_fill_(pixels > 0.98, -math.inf)
 
 
 def bytewise(function, x):
@@ -69,9 +93,14 @@ def map_tensors(function, arguments):
     return tree_map_only(torch.Tensor, function, arguments)
 
 
+def tensors(values):
+    """Those among some arguments, or the one or more that an operator returned."""
+    return [value for value in tree_leaves(values) if torch.is_tensor(value)]
+
+
 def poison_next_allocation(like, device):
     """Both allocators hand out the block freed last, so an unwritten result shows as garbage."""
-    torch.full((like.nbytes,), 0x7B, dtype=torch.uint8, device=device)
+    [torch.full((t.nbytes,), 0x7B, dtype=torch.uint8, device=device) for t in tensors(like)]
 
 
 def assert_identical(actual, expected):
@@ -92,8 +121,8 @@ def check(name, device, *args, layout=LAYOUTS["contiguous"], **kwargs):
     expected = getattr(oracles, name)(*cpu_args, **cpu_kwargs)
     poison_next_allocation(expected, device)
     actual = getattr(torch_trt_ops, name)(*args, **kwargs)
-    assert actual.device.type == device
-    weighted = name == "bincount" and any(map(torch.is_tensor, [*args[1:], *kwargs.values()]))
+    assert all(result.device.type == device for result in tensors(actual))
+    weighted = (name, len(tensors((args, kwargs)))) in [("bincount", 2), ("confusion_matrix", 3)]
     if name == "fused_conv":  # PyTorch's convolution rounds its result before the other steps
         slack = (
             16
@@ -104,7 +133,8 @@ def check(name, device, *args, layout=LAYOUTS["contiguous"], **kwargs):
     elif weighted or name in ("fused_prelu", "fused_norm"):
         torch.testing.assert_close(actual.cpu(), expected, equal_nan=True)
     else:
-        assert_identical(actual, expected)
+        for pair in zip(tensors(actual), tensors(expected), strict=True):
+            assert_identical(*pair)
     return actual
 
 

@@ -1,4 +1,4 @@
-"""bincount, bincount_add_ and confusion_matrix."""
+"""bincount and bincount_add_."""
 
 import math
 from math import inf, nan
@@ -8,7 +8,7 @@ import oracles
 import pytest
 import torch
 from PIL import Image
-from support import FLOATS, IDS, INTEGERS, LAYOUTS, assert_identical, check, tidy, values
+from support import FLOATS, IDS, INTEGERS, LAYOUTS, assert_identical, check, draw_ids, tidy, values
 from torch.testing import assert_close
 
 import torch_trt_ops as ops
@@ -35,19 +35,6 @@ SHAPES = [
     (30_011, 1, 70),
 ]
 each_shape = pytest.mark.parametrize(("rows", "length", "bins"), SHAPES)
-
-
-def draw_ids(kind, rows, length, bins):
-    uniform = torch.randint(bins, (rows, length))
-    if kind == "skewed":
-        return (bins ** torch.rand(rows, length, dtype=torch.float64)).long() - 1
-    if kind == "constant":
-        return torch.full_like(uniform, bins - 1)
-    if kind == "runs":
-        return uniform[:, torch.arange(length) // 37]
-    if kind == "padded":
-        return torch.randint(-bins, 2 * bins, (rows, length))
-    return uniform
 
 
 @each_shape
@@ -254,23 +241,6 @@ def test_opcheck_adding(device):
     torch.library.opcheck(
         operator, (torch.ones(4, device=device), x, torch.rand(2, 9, device=device))
     )
-
-
-@pytest.mark.parametrize("classes", [2, 150])
-def test_narrow_labels_do_not_overflow(classes, device):
-    target, prediction = torch.tensor(
-        [[0, 1, 1, 255], [0, 0, 1, 1]], dtype=torch.uint8, device=device
-    )
-    matrix = ops.confusion_matrix(target, prediction, classes)
-    assert matrix[:2, :2].tolist() == [[1, 0], [1, 1]] and matrix.sum() == 3
-
-
-@pytest.mark.parametrize("classes", [19, 150, 1000])
-@pytest.mark.parametrize("dtypes", [(torch.uint8, torch.int64), (torch.int16, torch.int8)], ids=str)
-def test_large_confusion_matrices(classes, dtypes, device):
-    target, prediction = (values((3, 700, 701), dtype, -9, classes + 9) for dtype in dtypes)
-    for ignored in (None, 0, -1):
-        check("confusion_matrix", device, target, prediction, classes, ignored)
 
 
 @pytest.mark.parametrize("length", [3, 5000, 3_000_001])

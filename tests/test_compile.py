@@ -69,7 +69,9 @@ class Everything(nn.Module):
         ids = ops.diag_part(ops.diag(y, 1, -1), 1, -2).long()
         counts = ops.bincount_add_(ops.bincount(ids, size=4), ids)
         offsets = ops.bincount(ids, size=4, dtype=torch.int32, cumulative=True)
-        return y, counts, offsets, ops.confusion_matrix(ids, ids.flip(0), 3)
+        from_scores = ops.confusion_matrix(ids[:, 0], y, 3, weights=y[:, 1], batch_dims=1)
+        sorts = *ops.counting_sort(ids, 4), *ops.counting_sort(ids, 3, torch.int32)
+        return y, counts, offsets, ops.confusion_matrix(ids, ids.flip(0), 3), from_scores, *sorts
 
 
 def test_inductor_fuses_all_but_the_counting(device):
@@ -80,7 +82,17 @@ def test_inductor_fuses_all_but_the_counting(device):
     assert set(re.findall(r"= torch\.ops\.torch_trt_ops\.(\w+)\.default\(", code)) == {
         "bincount",
         "confusion_matrix",
+        "counting_sort",
     }
+
+
+@pytest.mark.parametrize("cpp_wrapper", [False, True])
+def test_a_compiled_sort_writes_int32_itself(cpp_wrapper, device):
+    layer, x = ops.CountingSort(4, torch.int32), torch.randint(5, (9,), device=device)
+    compiled = torch.compile(layer, fullgraph=True, options={"cpp_wrapper": cpp_wrapper})
+    results, (code,) = run_and_get_code(compiled, x)
+    assert_close(results, layer(x))
+    assert "fused__to_copy" not in code
 
 
 def test_compiled_bools_are_0_or_1(device):
@@ -126,7 +138,9 @@ def test_compiled_bincount_without_size(fullgraph, device):
 
 def test_sizes_and_bounds_may_be_symbolic():
     def model(x):
-        return ops.bincount(ops.slice(x, [1], [x.size(0) - 2]), size=x.size(0))
+        inner, size = ops.slice(x, [1], [x.size(0) - 2]), x.size(0)
+        from_scores = ops.confusion_matrix(x, (x[:, None] * x % 5).float(), size)
+        return ops.bincount(inner, size=size), ops.counting_sort(inner, size), from_scores
 
     counter = CompileCounterWithBackend("aot_eager")
     compiled = torch.compile(model, backend=counter, fullgraph=True, dynamic=True)

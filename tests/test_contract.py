@@ -6,17 +6,15 @@ from pathlib import Path
 import pytest
 import torch
 from samples import IN_PLACE, ONE_OF_EACH, SAMPLES, each
-from support import LAYOUTS, check, map_tensors, relaid, values
+from support import LAYOUTS, check, map_tensors, relaid, tensors, values
 from torch.autograd import forward_ad
 from torch.testing import assert_close
 
 import torch_trt_ops as ops
 
-DIFFERENTIABLE = [s for s in SAMPLES if s.function(*s.arguments("cpu")).is_floating_point()]
-
-
-def tensors(args):
-    return [arg for arg in args if torch.is_tensor(arg)]
+DIFFERENTIABLE = [
+    s for s in SAMPLES if tensors(s.function(*s.arguments("cpu")))[0].is_floating_point()
+]
 
 
 @each(SAMPLES)
@@ -36,18 +34,19 @@ def test_every_misalignment(sample, device):
 @each(SAMPLES)
 def test_empty_input(sample, device):
     x, *rest = sample.arguments("cpu")
-    rest = map_tensors(lambda t: t[:0] if (t.dim(), len(t)) == (x.dim(), len(x)) else t, rest)
+    ranks = (x.dim(), x.dim() + (sample.name == "confusion_matrix"))  # scores have one more
+    rest = map_tensors(lambda t: t[:0] if t.dim() in ranks and len(t) == len(x) else t, rest)
     check(sample.name, device, x[:0, :, :0] if sample.label == "diag_part-rank4" else x[:0], *rest)
 
 
 @each(SAMPLES)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_meta_agrees_on_shape_dtype_and_strides(sample, layout, device):
-    real, meta = (
-        sample.function(*map_tensors(LAYOUTS[layout], sample.arguments(d)))
-        for d in (device, "meta")
-    )
-    assert (real.shape, real.dtype, real.stride()) == (meta.shape, meta.dtype, meta.stride())
+    def described(place):
+        results = sample.function(*map_tensors(LAYOUTS[layout], sample.arguments(place)))
+        return [(t.shape, t.dtype, t.stride()) for t in tensors(results)]
+
+    assert described(device) == described("meta")
 
 
 @each(SAMPLES)
@@ -56,7 +55,7 @@ def test_function_and_operator_agree_and_leave_inputs_alone(sample, device):
     before = [t.clone() for t in tensors(args)]
     result = sample.function(*args)
     assert_close(sample.operator(*args), result)
-    result.zero_()
+    map_tensors(torch.Tensor.zero_, result)
     assert_close(tensors(args), before, rtol=0, atol=0)
 
 

@@ -6,7 +6,7 @@ import os
 import torch
 import torch.distributed as dist
 from samples import IN_PLACE, SAMPLES
-from support import map_tensors
+from support import map_tensors, tensors
 from torch import nn
 from torch.distributed.tensor import Partial, Replicate, Shard, distribute_tensor, init_device_mesh
 from torch.testing import assert_close
@@ -23,7 +23,8 @@ def check_every_sample(mesh):
             sharded = distribute_tensor(x, mesh, [Shard(dim)])
             others = map_tensors(lambda t: distribute_tensor(t, mesh, [Replicate()]), rest)
             result = sample.function(sharded, *others)
-            assert_close(result.full_tensor(), expected, msg=f"{sample.label} {dim}")
+            whole = map_tensors(lambda t: t.full_tensor(), result)
+            assert_close(whole, expected, msg=f"{sample.label} {dim}")
             if sample in IN_PLACE:
                 assert result.placements == (Shard(dim),) or (dim > 0 and "silu" in rest)
             if sample in IN_PLACE and result.placements == (Shard(dim),):
@@ -44,7 +45,18 @@ def check_counts(mesh):
     assert_close(ops.bincount_add_(whole, rows).full_tensor(), ops.bincount(ids, size=5) + 1)
     assert ops.bincount(rows, size=5, batch_dims=1).placements == (Shard(0),)
     assert ops.confusion_matrix(rows, rows, 5).placements == (Partial(),)
+    assert ops.confusion_matrix(rows, rows, 5, batch_dims=1).placements == (Shard(0),)
     assert ops.slice(rows, [1], [3], [1]).placements == (Shard(0),)
+
+
+def check_scores(mesh):
+    target, scores, weights = torch.randint(5, (4, 7)), torch.randn(4, 5, 7), torch.rand(4, 7)
+    columns, weight_columns = (distribute_tensor(t, mesh, [Shard(1)]) for t in (target, weights))
+    for dim in range(3):  # the classes too
+        sharded = distribute_tensor(scores, mesh, [Shard(dim)])
+        sums = ops.confusion_matrix(columns, sharded, 5, weights=weight_columns)
+        assert_close(sums.full_tensor(), ops.confusion_matrix(target, scores, 5, weights=weights))
+    assert sums.placements == (Partial(),)
 
 
 def check_sequences(mesh):
@@ -80,7 +92,15 @@ def check_sequences(mesh):
             (ids, None, 0, 3, torch.float32, 1, True),
             (ids, None, 0, 3, torch.float32, 1, True, True),
         ],
-        "confusion_matrix": [(ids, ids.T, *rest) for rest in [(4, None), (3, None), (3, 1)]],
+        "confusion_matrix": [
+            (ids, ids.T, 4, None),
+            (ids, ids.T, 3, None),
+            (ids, ids.T, 3, 1),
+            (ids, cube, 3, 1),
+            (ids, cube, 3, 1, x),
+            (ids, cube, 3, 1, x, 1),
+        ],
+        "counting_sort": [(ids, 4), (ids, 3), (ids, 3, torch.int32)],
         "diag": [(x, 0, 0), (x, 0, 1), (x, 1, 1), (x, -2, 1)],
         "diag_part": [(cube, 0, 1), (cube, -1, 1), (cube, -2, 1)],
     }
@@ -89,8 +109,9 @@ def check_sequences(mesh):
             others = map_tensors(lambda t: distribute_tensor(t, mesh, [Replicate()]), rest)
             result = getattr(ops, name)(distribute_tensor(first, mesh, [Shard(0)]), *others)
             expected = getattr(ops, name)(first, *rest)
-            assert (result.shape, result.dtype) == (expected.shape, expected.dtype), (name, rest)
-            assert_close(result.full_tensor(), expected, msg=f"{name} {rest}")
+            for got, wanted in zip(tensors(result), tensors(expected), strict=True):
+                assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), (name, rest)
+                assert_close(got.full_tensor(), wanted, msg=f"{name} {rest}")
 
 
 class Evaluated(nn.Module):
@@ -124,6 +145,7 @@ def run_rank(rank, store, device):
         mesh = init_device_mesh("cpu", (2,))
         check_every_sample(mesh)
         check_counts(mesh)
+        check_scores(mesh)
         check_sequences(mesh)
     gc.collect()  # a DDP model that outlives its group can abort the process
     dist.barrier()

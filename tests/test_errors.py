@@ -41,8 +41,19 @@ ERRORS = [
     ("bincount_add_", (X, IDS.t()), {}, "counts has shape [2, 3, 4]; expected leading"),
     ("bincount_add_", (IDS[0], IDS, IDS), {}, "counts has dtype int64; expected float16"),
     ("confusion_matrix", (IDS, IDS.t(), 2), {}, "prediction has shape [3, 2]; expected [2, 3]"),
-    ("confusion_matrix", (IDS, X, 2), {}, "prediction has dtype float32; expected an integer"),
+    ("confusion_matrix", (IDS, IDS * 1j, 2), {}, "prediction has dtype complex64; expected an"),
+    ("confusion_matrix", (IDS, IDS / 1, 2), {}, "prediction has dtype float32 and shape [2, 3];"),
+    ("confusion_matrix", (IDS, X, 4), {}, "prediction has dtype float32 and shape [2, 3, 4];"),
+    ("confusion_matrix", (IDS[0, 0], W, 3), {}, "prediction has dtype float32 and shape [3];"),
+    ("confusion_matrix", (IDS, X.mT[:, :0], 2), {}, "prediction has scores for 0 classes"),
+    ("confusion_matrix", (X, X, 2), {}, "target has dtype float32; expected an integer"),
+    ("confusion_matrix", (IDS, X.mT, 4, None, X), {}, "weights has shape [2, 3, 4]; expected [2,"),
+    ("confusion_matrix", (IDS, IDS, 2, None, IDS * 1j), {}, "weights has dtype complex64"),
+    ("confusion_matrix", (IDS, X.mT, 4), {"batch_dims": 3}, "batch_dims is 3; expected a value"),
     ("confusion_matrix", (IDS, IDS, -2), {}, "num_classes is -2; expected 0 or more"),
+    ("counting_sort", (X, 2), {}, "x has dtype float32; expected an integer"),
+    ("counting_sort", (IDS, -1), {}, "size is -1; expected 0 or more"),
+    ("counting_sort", (IDS, 2, torch.int16), {}, "dtype is int16; expected int32 or int64"),
     ("slice", (X, [0], [1, 2]), {}, "ends has 2 entries; expected 1"),
     ("slice", (X, [0], [1], [0, 1]), {}, "axes has 2 entries; expected 1"),
     ("slice", (X, [0], [1], None, []), {}, "steps has 0 entries; expected 1"),
@@ -91,6 +102,8 @@ def test_int32_counts_that_could_overflow(device):
     x = torch.zeros(1, dtype=torch.uint8, device=device).expand(2**31)
     with refused("dtype is int32, which a row of 2147483648 ids could overflow"):
         ops.bincount(x, size=1, dtype=torch.int32)
+    with refused("counting_sort: dtype is int32, which a row of 2147483648 ids could overflow"):
+        ops.counting_sort(x, 1, torch.int32)
 
 
 def test_tensors_on_different_devices(device):
@@ -99,6 +112,8 @@ def test_tensors_on_different_devices(device):
         ops.prelu(X.to(device), W.to(other))
     with refused(f"bincount: weights is on {other}; expected {device}"):
         ops.bincount(IDS.to(device), IDS.to(other), size=2)
+    with refused(f"confusion_matrix: prediction is on {other}; expected {device}"):
+        ops.confusion_matrix(IDS.to(device), X.mT.to(other), 4)
 
 
 def test_overlapping_memory(device):
@@ -130,6 +145,9 @@ def test_absurd_arguments_raise_and_the_next_call_works(device):
         lambda: ops.bincount(ids, size=2**45),
         lambda: ops.bincount(ids * INT64_MAX),
         lambda: ops.confusion_matrix(ids, ids, 2**40),
+        lambda: ops.confusion_matrix(ids, x[:, :1, :3].expand(2, 2**31, 3), 2),
+        lambda: ops.counting_sort(ids, 2**62),
+        lambda: ops.counting_sort(ids[0, :1].expand(2**45), 2),
         lambda: ops.diag(x[0, 0, :1].expand(2**24)),
         lambda: ops.diag(x[0, 0, :1].expand(2**40)),
         lambda: ops.increment(x.to_sparse()),

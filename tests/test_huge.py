@@ -98,3 +98,38 @@ def test_bins(count, device):
     ids = torch.tensor([0, 2**30 + 5, count - 1, count, -1], device=device)
     hit = ops.bincount(ids, size=count, binary=True, dtype=torch.bool)
     assert hit[ids[:3]].all() and sum(piece.count_nonzero() for piece in hit.split(1 << 26)) == 3
+
+
+def test_scores(count, device):
+    """Each row of the pattern starts one place later than the row before."""
+    pixels = count // 102
+    scores = pattern(count, torch.float16, device)[: pixels * 102].view(pixels, 102)
+    first_maximum = (100 - torch.arange(pixels, device=device)) % 101
+    matrix = ops.confusion_matrix(first_maximum, scores, 102)
+    assert torch.equal(matrix, first_maximum.bincount(minlength=102).diag())
+
+
+def test_scores_far_apart(count, device):
+    plane = count // 2
+    scores = torch.zeros(2 * plane + 999, dtype=torch.float16, device=device)
+    scores[-499:] = 1
+    target = torch.zeros(1, 999, dtype=torch.uint8, device=device)
+    matrix = ops.confusion_matrix(target, scores.as_strided((1, 3, 999), (0, plane, 1)), 3)
+    assert matrix[0].tolist() == [500, 0, 499]
+
+
+def test_sorting_ids_far_apart(count, device):
+    x = pattern(count, torch.int8, device)[:: 1 << 12]
+    _, order, _ = ops.counting_sort(x, 40)
+    assert torch.equal(order, x.where((x >= 0) & (x < 40), 40).argsort(stable=True))
+
+
+@pytest.mark.cuda
+def test_sorting_as_many_ids_as_int32_allows():
+    length = 2**31 - 1
+    x = torch.ones(length, dtype=torch.uint8, device="cuda")
+    x[-1] = 0
+    ends, order, inverse = ops.counting_sort(x, 2, torch.int32)
+    assert ends.tolist() == [1, length]
+    assert (order[0], order[1], inverse[0], inverse[-1]) == (length - 1, 0, 1, 0)
+    assert (order[1:].diff() == 1).all() and (inverse[:-1].diff() == 1).all()

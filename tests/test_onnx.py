@@ -1,12 +1,13 @@
 """Plain torch.onnx.export, checked with onnxruntime and TensorRT."""
 
 import copy
+from dataclasses import replace
 from math import inf
 
 import pytest
 import torch
-from layer_cases import CASES, Case
-from support import INT64_MAX, INT64_MIN, tidy
+from layer_cases import CASES
+from support import INT64_MAX, INT64_MIN, awkward_scores, tidy
 from torch import nn
 from torch.testing import assert_close
 
@@ -16,16 +17,28 @@ onnxruntime = pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
 
-class Confusion(nn.Module):
-    def forward(self, target, prediction):
-        return ops.confusion_matrix(target, prediction, 5, 2)
+class Stateless(nn.Module):
+    """The function that a ConfusionMatrix calls."""
+
+    def __init__(self, layer):
+        super().__init__()
+        self.classes, self.ignored = layer.num_classes, layer.ignore_index
+        self.batch_dims = layer.batch_dims
+
+    def forward(self, target, prediction, weights=None):
+        return ops.confusion_matrix(
+            target, prediction, self.classes, self.ignored, weights, self.batch_dims
+        )
+
+
+def stateless(case):
+    running = case.label.startswith("confusion_matrix")
+    return replace(case, layer=lambda: Stateless(case.layer())) if running else case
 
 
 (RUNNING,) = (case for case in CASES if case.label == "confusion_matrix")
 each_stateless_case = pytest.mark.parametrize(
-    "case",
-    [Case(c.label, Confusion, c.build, c.stock) if c is RUNNING else c for c in CASES],
-    ids=lambda case: case.label,
+    "case", [*map(stateless, CASES)], ids=lambda case: case.label
 )
 
 
@@ -40,7 +53,8 @@ def export(layer, inputs, dynamic_shapes=None):
 def run(model, *inputs):
     session = onnxruntime.InferenceSession(model.SerializeToString())
     feed = {slot.name: x.numpy() for slot, x in zip(session.get_inputs(), inputs, strict=True)}
-    return torch.from_numpy(session.run(None, feed)[0])
+    first, *rest = map(torch.from_numpy, session.run(None, feed))
+    return (first, *rest) if rest else first
 
 
 def export_case(case, layer):
@@ -99,6 +113,21 @@ def test_a_negative_id_without_size_fails_at_run_time():
     model = export(ops.Bincount(None), (torch.tensor([0, 1, 2]),))
     with pytest.raises(Exception, match="out of data bounds"):
         run(model, torch.tensor([0, -1, 2]))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64], ids=str)
+def test_scores_follow_pytorch_at_ties_and_nan(dtype):
+    layer = Stateless(ops.ConfusionMatrix(5))
+    inputs = torch.randint(5, (2, 999)), awkward_scores((2, 5, 999), dtype)
+    assert_close(run(export(layer, inputs), *inputs), layer(*inputs))
+
+
+@pytest.mark.parametrize("size", [0, 3, 300])
+def test_counting_sort_is_stable(size):
+    layer, x = ops.CountingSort(size), torch.randint(-5, size + 5, (9999,))
+    model = export(layer, (x[:50],), [{0: torch.export.Dim.DYNAMIC}])
+    for length in (1, 9999):
+        assert_close(run(model, x[:length]), layer(x[:length]))
 
 
 def test_running_counts_are_refused():

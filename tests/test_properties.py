@@ -13,6 +13,7 @@ from support import (
     INT64_MAX,
     INT64_MIN,
     NUMBERS,
+    awkward_scores,
     check,
     map_tensors,
     relaid,
@@ -141,11 +142,39 @@ def test_bincount(device, data, shape, dtype, size):
     check("bincount", device, x, weights, layout=layout, **options)
 
 
+def confusion_options(data, shape, classes):
+    cells = [torch.Size(shape[:rank]).numel() * classes**2 for rank in range(len(shape) + 1)]
+    weight_dtype = data.draw(
+        st.none() | st.sampled_from([torch.float64, torch.float32, torch.bool])
+    )
+    return {
+        "ignore_index": data.draw(st.none() | st.integers(-2, classes)),
+        "weights": weight_dtype and values(shape, weight_dtype),
+        "batch_dims": data.draw(st.sampled_from([r for r, n in enumerate(cells) if n <= 500_000])),
+    }
+
+
 @seeded(st.data(), shapes(0, 4), st.sampled_from(IDS), st.sampled_from(IDS), st.integers(0, 300))
 def test_confusion_matrix(device, data, shape, target_dtype, prediction_dtype, classes):
     labels = (values(shape, dtype, -2, classes + 2) for dtype in (target_dtype, prediction_dtype))
-    ignored = data.draw(st.none() | st.integers(-2, classes))
-    check("confusion_matrix", device, *labels, classes, ignored, layout=any_layout(data))
+    options = confusion_options(data, shape, classes)
+    check("confusion_matrix", device, *labels, classes, layout=any_layout(data), **options)
+
+
+@seeded(st.data(), shapes(1, 4, 3000), st.sampled_from(IDS), st.sampled_from(FLOATS), SIZES)
+def test_confusion_matrix_of_scores(device, data, shape, target_dtype, dtype, classes):
+    scored = data.draw(st.just(max(classes, 1)) | st.integers(1, 40))
+    target = values(shape, target_dtype, -2, classes + 2)
+    scores = awkward_scores([shape[0], scored, *shape[1:]], dtype)
+    options = confusion_options(data, shape, classes)
+    check("confusion_matrix", device, target, scores, classes, layout=any_layout(data), **options)
+
+
+@seeded(st.data(), shapes(0, 4), st.sampled_from(IDS), SIZES | st.integers(0, 200_000))
+def test_counting_sort(device, data, shape, dtype, size):
+    x = values(shape, dtype, -2, data.draw(st.integers(0, size + 2)))
+    results = data.draw(st.sampled_from([None, torch.int32]))
+    check("counting_sort", device, x, size, results, layout=any_layout(data))
 
 
 ANY_INT = st.integers(-4, 4) | st.sampled_from([INT64_MIN, INT64_MAX])
@@ -189,6 +218,15 @@ ANY_CALL = st.one_of(
         tensors(torch.int8),
         tensors(torch.int64, torch.half),
         st.integers(-1, 3),
+        st.none(),
+        st.none() | tensors(torch.float64),
+        ANY_INT,
+    ),
+    st.tuples(
+        st.just("counting_sort"),
+        tensors(torch.int8, torch.float32),
+        st.integers(-1, 5),
+        st.sampled_from([None, torch.int32, torch.float32]),
     ),
 )
 

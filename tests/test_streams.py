@@ -80,7 +80,7 @@ def test_threads_on_their_own_streams_share_no_state():
             for sample in ONE_OF_EACH:
                 args = sample.arguments("cpu")
                 result = sample.function(*map_tensors(torch.Tensor.cuda, args))
-                assert_close(result.cpu(), sample.function(*args))
+                assert_close(map_tensors(torch.Tensor.cpu, result), sample.function(*args))
             return all(torch.equal(*pair) for pair in pairs)
 
     with ThreadPoolExecutor(8) as pool:
@@ -94,7 +94,14 @@ def test_the_first_cuda_call_of_a_thread():
         assert torch.equal(pool.submit(ops.increment, x).result(), x + 1)
 
 
-NEED_SCRATCH = ("bincount", "confusion", "fused_conv", "fused_norm-groups", "fused_norm-instances")
+NEED_SCRATCH = (
+    "bincount",
+    "confusion",
+    "counting_sort",
+    "fused_conv",
+    "fused_norm-groups",
+    "fused_norm-instances",
+)
 
 
 @each([s for s in SAMPLES if not s.label.startswith(NEED_SCRATCH)])
@@ -114,5 +121,5 @@ def test_tensors_on_a_second_gpu():
     for sample in SAMPLES:
         args = sample.arguments("cuda:1")
         expected = sample.function(*map_tensors(torch.Tensor.cpu, args))
-        assert_close(sample.function(*args), expected.to("cuda:1"))
+        assert_close(sample.function(*args), map_tensors(lambda t: t.to("cuda:1"), expected))
     assert torch.cuda.current_device() == 0

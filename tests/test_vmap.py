@@ -3,6 +3,7 @@ import itertools
 import pytest
 import torch
 from samples import IN_PLACE, SAMPLES, each
+from support import tensors
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -39,7 +40,8 @@ def test_one_call_gives_what_a_loop_does(sample, device):
         with KernelCalls() as kernel_calls:
             result = torch.vmap(sample.function, dims)(*stacked)
         assert kernel_calls.count == 1
-        assert_close(result, torch.stack([sample.function(*call) for call in calls]))
+        looped = zip(*(tensors(sample.function(*call)) for call in calls), strict=True)
+        assert_close(tensors(result), [*map(torch.stack, looped)])
 
 
 @each(IN_PLACE)
@@ -61,6 +63,14 @@ def test_nested_maps_and_adding(device):
     assert_close(counts, ops.bincount(ids, size=5, batch_dims=2))
     torch.vmap(ops.bincount_add_)(counts, ids)
     assert_close(counts, 2 * ops.bincount(ids, size=5, batch_dims=2))
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 9), (2, 3), (2, 3, 0)], ids=str)
+def test_nested_sorts(shape, device):
+    ids = torch.randint(-1, 6, shape, device=device)
+    results = torch.vmap(torch.vmap(lambda row: ops.counting_sort(row, 5)))(ids)
+    for index in itertools.product(range(2), range(3)):
+        assert_close([result[index] for result in results], ops.counting_sort(ids[index], 5))
 
 
 def test_samples_of_rank_0(device):

@@ -13,6 +13,7 @@ from .functional import (
     bincount,
     bincount_add_,
     confusion_matrix,
+    counting_sort,
     diag,
     diag_part,
     fused_prelu,
@@ -25,7 +26,17 @@ from .functional import (
 )
 from .fused import fused_conv, fused_conv_into_, fused_norm, fused_norm_
 from .fused_layers import FusedConv, FusedNorm
-from .layers import Bincount, ConfusionMatrix, Diag, DiagPart, FusedPReLU, Increment, PReLU, Slice
+from .layers import (
+    Bincount,
+    ConfusionMatrix,
+    CountingSort,
+    Diag,
+    DiagPart,
+    FusedPReLU,
+    Increment,
+    PReLU,
+    Slice,
+)
 
 _batching.register()
 _compilers.register()
@@ -33,6 +44,7 @@ _compilers.register()
 __all__ = [
     "Bincount",
     "ConfusionMatrix",
+    "CountingSort",
     "Diag",
     "DiagPart",
     "FusedConv",
@@ -44,6 +56,7 @@ __all__ = [
     "bincount",
     "bincount_add_",
     "confusion_matrix",
+    "counting_sort",
     "decompositions",
     "diag",
     "diag_part",

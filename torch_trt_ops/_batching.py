@@ -15,7 +15,7 @@ from torch import Tensor
 from . import _decompositions, functional, fused
 from ._schemas import NUM_GROUPS, RESIDUAL, with_default_format
 
-Rule = Callable[..., Tensor]
+Rule = Callable[..., Any]
 
 
 def _past_batch(dim: int) -> int:
@@ -134,11 +134,29 @@ def _bincount_add(operator: Rule, counts: Tensor, x: Tensor, weights: Tensor | N
 
 
 def _confusion_matrix(
-    _: Rule, target: Tensor, prediction: Tensor, num_classes: int, ignore_index: int | None
+    operator: Rule,
+    target: Tensor,
+    prediction: Tensor,
+    num_classes: int,
+    ignore_index: int | None,
+    weights: Tensor | None,
+    batch_dims: int,
 ) -> Tensor:
-    cells = _decompositions.confusion_cells(target, prediction, num_classes, ignore_index)
-    counts = functional.bincount(cells, size=num_classes * num_classes, batch_dims=1)
-    return counts.unflatten(1, (num_classes, num_classes))
+    if prediction.is_floating_point():
+        prediction = prediction.movedim(2, 1)
+    return operator(target, prediction, num_classes, ignore_index, weights, _past_batch(batch_dims))
+
+
+def _counting_sort(
+    operator: Rule, x: Tensor, size: int, dtype: torch.dtype | None
+) -> tuple[Tensor, ...]:
+    """Each sample gets groups of its own, and one more for its ids outside them."""
+    batch, length = len(x), x.shape[1:].numel()
+    samples = torch.arange(batch, device=x.device).unsqueeze(1)
+    groups = _decompositions.sort_groups(x, size).reshape(batch, length) + samples * (size + 1)
+    ends, order, inverse = operator(groups, batch * (size + 1))
+    results = (ends.view(batch, size + 1)[:, :size], *(t.view_as(groups) for t in (order, inverse)))
+    return tuple((result - samples * length).to(dtype or torch.int64) for result in results)
 
 
 def _slice(
@@ -165,13 +183,14 @@ _RULES: dict[str, Rule] = {
     "bincount": _bincount,
     "bincount_add_": _bincount_add,
     "confusion_matrix": _confusion_matrix,
+    "counting_sort": _counting_sort,
     "slice": _slice,
     "diag": _diagonal,
     "diag_part": _diagonal,
 }
 
 
-def _apply(name: str, info: Any, dims: Sequence[Any], *given: Any) -> tuple[Tensor, int]:
+def _apply(name: str, info: Any, dims: Sequence[Any], *given: Any) -> tuple[Any, int]:
     if name.endswith("_") and dims[0] is None:
         raise RuntimeError(f"{name}: vmap does not map over the tensor written; expected it to")
     operator = getattr(fused if hasattr(fused, name) else functional, name)

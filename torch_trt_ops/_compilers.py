@@ -17,11 +17,15 @@ from ._schemas import with_default_format
 _ops = torch.ops.torch_trt_ops
 
 
-def _is_exporting() -> bool:
-    """As opposed to compiling an exported program, during which torch's own flag stays set."""
+def _is_compiling_ahead_of_time() -> bool:
     from torch._inductor.virtualized import V
 
-    return torch.compiler.is_exporting() and V.aot_compilation is not True
+    return V.aot_compilation is True
+
+
+def _is_exporting() -> bool:
+    """As opposed to compiling an exported program, during which torch's own flag stays set."""
+    return torch.compiler.is_exporting() and not _is_compiling_ahead_of_time()
 
 
 def _as_stock_operators(
@@ -35,6 +39,10 @@ def _as_stock_operators(
     """
     if torch.onnx.is_in_onnx_export():
         _refuse_running_counts()
+    elif func is _ops.counting_sort.default:
+        if not (_is_compiling_ahead_of_time() and any(args[2:])):
+            return mode.__torch_dispatch__(func, types, args, kwargs)
+        decomposition = _sort_then_cast
     else:
         counts = func in (_ops.bincount.default, _ops.confusion_matrix.default)
         names_dtype = counts and any(isinstance(arg, torch.dtype) for arg in args)
@@ -68,6 +76,11 @@ def _count_then_cast(
     if weights is not None and dtype == torch.float64:
         weights = weights.double()
     return _ops.bincount(x, weights, minlength, size, None, *rest).to(dtype)
+
+
+def _sort_then_cast(x: Tensor, size: int, dtype: torch.dtype) -> tuple[Tensor, ...]:
+    """For the same reason as `_count_then_cast`."""
+    return tuple(result.to(dtype) for result in _ops.counting_sort(x, size))
 
 
 def _with_counts_added(counts: Tensor, x: Tensor, weights: Tensor | None = None) -> Tensor:

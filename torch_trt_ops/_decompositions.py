@@ -205,21 +205,51 @@ def bincount(
     return _fresh(totals.to(dtype or default))
 
 
-def confusion_cells(
-    target: Tensor, prediction: Tensor, num_classes: int, ignore_index: int | None = None
-) -> Tensor:
-    """Each position's index in the flattened matrix, or -1 if it is left out."""
-    rows, columns = _tidy(target).long(), _tidy(prediction).long()
-    kept = (rows >= 0) & (rows < num_classes) & (columns >= 0) & (columns < num_classes)
-    kept = kept if ignore_index is None else kept & (rows != ignore_index)
-    return (rows * num_classes + columns).where(kept, -1)
+def _argmax(scores: Tensor) -> Tensor:
+    if not torch.onnx.is_in_onnx_export():
+        return scores.argmax(1)
+    # ONNX leaves open what ArgMax makes of a NaN.
+    scores = _widened(scores)
+    is_nan = scores.isnan().float()
+    return is_nan.argmax(1).where(is_nan.amax(1) > 0, scores.argmax(1))
 
 
 def confusion_matrix(
-    target: Tensor, prediction: Tensor, num_classes: int, ignore_index: int | None = None
+    target: Tensor,
+    prediction: Tensor,
+    num_classes: int,
+    ignore_index: int | None = None,
+    weights: Tensor | None = None,
+    batch_dims: int = 0,
 ) -> Tensor:
-    cells = confusion_cells(target, prediction, num_classes, ignore_index)
-    return bincount(cells, size=num_classes * num_classes).view(num_classes, num_classes)
+    rows = _tidy(target).long()
+    columns = _argmax(prediction) if prediction.is_floating_point() else _tidy(prediction).long()
+    kept = (rows >= 0) & (rows < num_classes) & (columns >= 0) & (columns < num_classes)
+    kept = kept if ignore_index is None else kept & (rows != ignore_index)
+    cells = (rows * num_classes + columns).where(kept, -1)
+    totals = bincount(cells, weights, size=num_classes * num_classes, batch_dims=batch_dims)
+    return totals.view(*totals.shape[:-1], num_classes, num_classes)
+
+
+def sort_groups(x: Tensor, size: int) -> Tensor:
+    """The ids as int64, with `size` in place of those outside `[0, size)`."""
+    ids = _tidy(x).long()
+    return ids.where((ids >= 0) & (ids < size), size)
+
+
+def counting_sort(
+    x: Tensor, size: int, dtype: torch.dtype | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    groups = sort_groups(x, size).flatten()
+    positions = torch.arange(groups.shape[0], device=x.device)
+    if torch.onnx.is_in_onnx_export():
+        order = groups.sort().indices  # becomes TopK, which ONNX defines as stable
+    else:
+        order = groups.sort(stable=True).indices
+    inverse = torch.zeros_like(positions).scatter(0, order, positions)
+    ends = bincount(groups, size=size, cumulative=True)
+    dtype = dtype or torch.int64
+    return ends.to(dtype), order.to(dtype), inverse.to(dtype)
 
 
 def _clamped(bound: int, size: int) -> Any:
@@ -267,13 +297,13 @@ def diag_part(x: Tensor, offset: int = 0, batch_dims: int = 0) -> Tensor:
     return _fresh(values if len(half) == 1 else values.reshape(*batch, *half))
 
 
-def decompositions() -> dict[Any, Callable[..., Tensor]]:
+def decompositions() -> dict[Any, Callable[..., Any]]:
     """A table for `ExportedProgram.run_decompositions` that leaves only stock operators.
 
     The in-place forms need no entries: that call first turns them into the ones here.
     """
     functions = (
         *(increment, prelu, fused_prelu, fused_norm, fused_conv, _max_pool2d),
-        *(bincount, confusion_matrix, slice, diag, diag_part),
+        *(bincount, confusion_matrix, counting_sort, slice, diag, diag_part),
     )
     return {getattr(torch.ops.torch_trt_ops, f.__name__).default: f for f in functions}

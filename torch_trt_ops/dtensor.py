@@ -6,6 +6,7 @@ answer. DTensor picks the cheapest, and falls back to replicating everything.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -23,17 +24,20 @@ Rule = Callable[..., Iterable[Choice]]
 
 def _rule_for(*names: str) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
-        def strategies(*args: Any) -> list[tuple[list[Any], list[Any]]]:
+        def strategies(results: int, *args: Any) -> list[tuple[list[Any], list[Any]]]:
             given = [isinstance(arg, DTensorSpec) for arg in args]
             choices = [(Replicate(),) * (len(args) + 1), *rule(*args)]
             return [
-                ([result], [inputs[i] if is_given else None for i, is_given in enumerate(given)])
+                (
+                    [result] * results,
+                    [inputs[i] if is_given else None for i, is_given in enumerate(given)],
+                )
                 for result, *inputs in choices
             ]
 
         for name in names:
             operator = getattr(torch.ops.torch_trt_ops, name).default
-            register_sharding(operator)(strategies)
+            register_sharding(operator)(partial(strategies, len(operator._schema.returns)))
             # By default, plans are cached without regard to the arguments before the first int.
             keys = DTensor._op_dispatcher.sharding_propagator.op_to_schema_info
             keys[operator] = RuntimeSchemaInfo(static_argnum=0, needs_pytree=True)
@@ -144,8 +148,23 @@ def _bincount_add(counts: DTensorSpec, x: DTensorSpec, weights: Any = None) -> I
 
 
 @_rule_for("confusion_matrix")
-def _confusion_matrix(target: DTensorSpec, *rest: Any) -> Iterator[Choice]:
-    return ((Partial(), Shard(d), Shard(d)) for d in range(target.ndim))
+def _confusion_matrix(
+    target: DTensorSpec,
+    prediction: DTensorSpec,
+    num_classes: int,
+    ignore_index: int | None = None,
+    weights: DTensorSpec | None = None,
+    batch_dims: int = 0,
+) -> Iterator[Choice]:
+    for d in range(target.ndim):
+        totals = Shard(d) if d < _batch_rank(target, batch_dims) else Partial()
+        past_classes = prediction.ndim > target.ndim and d > 0
+        yield totals, Shard(d), Shard(d + past_classes), Replicate(), Replicate(), Shard(d)
+
+
+@_rule_for("counting_sort")
+def _counting_sort(*_: Any) -> Iterable[Choice]:
+    return ()  # an id's position depends on all the others
 
 
 @_rule_for("slice")

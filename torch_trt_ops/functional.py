@@ -137,16 +137,51 @@ def bincount_add_(counts: Tensor, x: Tensor, weights: Tensor | None = None) -> T
 
 
 def confusion_matrix(
-    target: Tensor, prediction: Tensor, num_classes: int, ignore_index: int | None = None
+    target: Tensor,
+    prediction: Tensor,
+    num_classes: int,
+    ignore_index: int | None = None,
+    weights: Tensor | None = None,
+    batch_dims: int = 0,
 ) -> Tensor:
-    """Return int64 counts indexed `[target, prediction]` for two integer tensors of one shape.
+    """Return counts indexed `[target, prediction]`, after any batch dimensions.
 
-    A position is left out if its target is `ignore_index`, or if either label lies outside
-    `[0, num_classes)`.
+    Args:
+        target: Integer or bool labels of any rank.
+        prediction: Labels of the same shape, or floating scores with the classes inserted as
+            dimension 1, which stand for `prediction.argmax(1)`.
+        num_classes: A position is left out if either label lies outside `[0, num_classes)`.
+        ignore_index: A position is left out if its target is this.
+        weights: Values of the shape of `target` to sum instead of counting. Counts are int64, and
+            sums float32 for float32 weights and float64 for others.
+        batch_dims: How many leading dimensions of `target` are counted separately.
     """
     if is_scripting() or is_dynamo_compiling():
-        return _ops.confusion_matrix(target, prediction, num_classes, ignore_index)
-    return bindings.confusion_matrix(target, prediction, num_classes, ignore_index)
+        return _ops.confusion_matrix(
+            target, prediction, num_classes, ignore_index, weights, batch_dims
+        )
+    return bindings.confusion_matrix(
+        target, prediction, num_classes, ignore_index, weights, batch_dims
+    )
+
+
+def counting_sort(
+    x: Tensor, size: int, dtype: torch.dtype | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Group the flattened ids by value, and keep the order of equal ones.
+
+    Args:
+        x: Integer or bool ids of any rank.
+        size: The number of groups. Ids outside `[0, size)` come last, in their own order.
+        dtype: Of the results: int64 (default) or int32.
+
+    Returns:
+        `ends`, the running count of ids up to and including each group; `order`, such that
+        `x.flatten()[order]` is grouped; and `inverse`, each id's position in that order.
+    """
+    if is_scripting() or is_dynamo_compiling():
+        return _ops.counting_sort(x, size, dtype)
+    return bindings.counting_sort(x, size, dtype)
 
 
 def slice(

@@ -1,6 +1,6 @@
 """The operators as layers. Each stores the arguments of its function in `functional`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from .functional import (
     bincount,
     confusion_matrix,
+    counting_sort,
     diag,
     diag_part,
     fused_prelu,
@@ -148,21 +149,64 @@ class Bincount(nn.Module):
         return _describe(self, "size", "dtype", "batch_dims", "binary", "cumulative", "minlength")
 
 
+class CountingSort(nn.Module):
+    """Groups ids into `size` groups, and returns `(ends, order, inverse)`: see `counting_sort`."""
+
+    dtype: torch.dtype | None
+
+    def __init__(self, size: int, dtype: torch.dtype | None = None) -> None:
+        super().__init__()
+        self.size = _plain(size)
+        self.dtype = dtype
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return counting_sort(x, self.size, self.dtype)
+
+    def extra_repr(self) -> str:
+        return _describe(self, "size", "dtype")
+
+
 class ConfusionMatrix(nn.Module):
-    """Adds each call's `confusion_matrix` to the buffer `matrix`, and returns a copy of the sum."""
+    """Adds each call's `confusion_matrix` to the buffer `matrix`, and returns a copy of the sum.
+
+    With `batch_dims`, a call returns its own matrices, and `matrix` gains all of them. With
+    `weighted`, `matrix` is float64 rather than int64, and `forward` takes optional weights.
+    """
 
     matrix: Tensor
     ignore_index: int | None
 
-    def __init__(self, num_classes: int, ignore_index: int | None = None) -> None:
+    def __init__(
+        self,
+        num_classes: int,
+        ignore_index: int | None = None,
+        weighted: bool = False,
+        batch_dims: int = 0,
+    ) -> None:
         super().__init__()
         self.num_classes = _plain(num_classes)
         self.ignore_index = _plain(ignore_index)
-        self.register_buffer("matrix", torch.zeros(num_classes, num_classes, dtype=torch.int64))
+        self.weighted = _plain(weighted)
+        self.batch_dims = _plain(batch_dims)
+        dtype = torch.float64 if weighted else torch.int64
+        self.register_buffer("matrix", torch.zeros(num_classes, num_classes, dtype=dtype))
 
-    def forward(self, target: Tensor, prediction: Tensor) -> Tensor:
-        counts = confusion_matrix(target, prediction, self.num_classes, self.ignore_index)
-        return self.matrix.add_(counts).clone()
+    def forward(self, target: Tensor, prediction: Tensor, weights: Tensor | None = None) -> Tensor:
+        if isinstance(weights, Tensor) and not self.weighted:
+            raise RuntimeError(
+                "ConfusionMatrix: got weights, which int64 counts cannot hold; expected a layer "
+                "made with weighted=True"
+            )
+        totals = confusion_matrix(
+            target, prediction, self.num_classes, self.ignore_index, weights, self.batch_dims
+        )
+        # Detached, so that the buffer does not keep every call's autograd graph alive.
+        addend = totals.detach() if self.weighted else totals
+        if self.batch_dims == 0:
+            return self.matrix.add_(addend).clone()
+        per_sample = addend.unsqueeze(0).flatten(0, -3)
+        self.matrix.add_(per_sample.sum(0, dtype=self.matrix.dtype))
+        return totals
 
     @torch.jit.export
     def reset(self) -> None:
@@ -170,7 +214,19 @@ class ConfusionMatrix(nn.Module):
         self.matrix.zero_()
 
     def extra_repr(self) -> str:
-        return _describe(self, "num_classes", "ignore_index")
+        return _describe(self, "num_classes", "ignore_index", "weighted", "batch_dims")
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "ConfusionMatrix":
+        """Sums follow a model to another device, but not to a dtype in which they would stall."""
+        sums = self.matrix
+        super()._apply(fn, recurse)
+        if self.weighted and self.matrix.dtype != sums.dtype:
+            self.matrix = sums.to(self.matrix.device)
+        return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Pickles from 0.1 lack these.
+        super().__setstate__({"weighted": False, "batch_dims": 0, **state})
 
 
 def _keep_counts_out_of_ddp(parent: nn.Module, _: str, model: nn.Module | None) -> None:

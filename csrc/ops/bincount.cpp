@@ -1,36 +1,17 @@
-// bincount, bincount_add_ and confusion_matrix.
-#include "ops/checks.h"
+// bincount and bincount_add_.
 #include "ops/counting.h"
+#include "ops/counting_checks.h"
 #include "ops/define.h"
 
 namespace trt_ops {
 namespace {
-
-void check_ids(const char* op, const char* name, const Tensor& ids) {
-  TORCH_CHECK(at::isIntegralType(ids.scalar_type(), /*includeBool=*/true), op, ": ", name,
-              " has dtype ", dtype_name(ids.scalar_type()), "; expected an integer dtype or bool");
-}
-
-void check_paired(const char* op, const char* name, const Tensor& tensor, const Tensor& first) {
-  check_same_device(op, name, tensor, first);
-  TORCH_CHECK(expect_equal(tensor.sym_sizes(), first.sym_sizes()), op, ": ", name, " has shape ",
-              tensor.sym_sizes(), "; expected ", first.sym_sizes(), ", one value for each id");
-}
-
-void check_not_negative(const char* op, const char* name, const SymInt& value) {
-  TORCH_SYM_CHECK(value.sym_ge(0), op, ": ", name, " is ", value, "; expected 0 or more");
-}
 
 // Checks the ids, the weights, and that `dtype` can hold their totals.
 void check_counting(const char* op, const Tensor& x, const OptionalTensor& weights,
                     int64_t batch_rank, const char* dtype_role, at::ScalarType dtype) {
   check_ids(op, "x", x);
   if (weights) {
-    check_paired(op, "weights", *weights, x);
-    const at::ScalarType own = weights->scalar_type();
-    TORCH_CHECK(is_arithmetic_float(own) || at::isIntegralType(own, /*includeBool=*/true), op,
-                ": weights has dtype ", dtype_name(own),
-                "; expected bool, an integer or a float of 16 bits or more");
+    check_weights(op, *weights, x);
     TORCH_CHECK(is_arithmetic_float(dtype), op, ": ", dtype_role, " ", dtype_name(dtype),
                 "; expected float16, bfloat16, float32 or float64 for sums of weights");
     return;
@@ -39,21 +20,14 @@ void check_counting(const char* op, const Tensor& x, const OptionalTensor& weigh
       dtype == at::kLong || dtype == at::kInt || dtype == at::kFloat || dtype == at::kDouble, op,
       ": ", dtype_role, " ", dtype_name(dtype),
       "; expected int32, int64, float32 or float64 for counts");
-  if (dtype != at::kInt) return;
-  const SymInt length = c10::multiply_integers(x.sym_sizes().slice(batch_rank));
-  // A symbolic length is checked when the program runs, rather than bounded now.
-  TORCH_CHECK(length.maybe_as_int().value_or(0) <= INT32_MAX, op, ": ", dtype_role,
-              " int32, which a row of ", length, " ids could overflow; expected int64");
+  if (dtype == at::kInt) check_fits_int32(op, dtype_role, x.sym_sizes().slice(batch_rank));
 }
 
 Tensor bincount(const Tensor& x, const OptionalTensor& weights, SymInt minlength,
                 std::optional<SymInt> size, std::optional<at::ScalarType> requested,
                 int64_t batch_dims, bool binary, bool cumulative) {
   const int64_t batch_rank = checked_batch_dims("bincount", batch_dims, x.dim());
-  const at::ScalarType dtype =
-      requested.value_or(!weights                               ? at::kLong
-                         : weights->scalar_type() == at::kFloat ? at::kFloat
-                                                                : at::kDouble);
+  const at::ScalarType dtype = requested.value_or(default_total_dtype(weights));
   TORCH_CHECK(!(binary && weights), "bincount: got weights with binary=True; expected only one");
   const bool flags = binary && !cumulative && dtype == at::kBool;
   check_counting("bincount", x, weights, batch_rank, "dtype is", flags ? at::kLong : dtype);
@@ -99,20 +73,6 @@ Tensor& bincount_add_(Tensor& counts, const Tensor& x, const OptionalTensor& wei
   return counts;
 }
 
-Tensor confusion_matrix(const Tensor& target, const Tensor& prediction, SymInt num_classes,
-                        std::optional<int64_t> ignore_index) {
-  check_ids("confusion_matrix", "target", target);
-  check_ids("confusion_matrix", "prediction", prediction);
-  check_paired("confusion_matrix", "prediction", prediction, target);
-  check_not_negative("confusion_matrix", "num_classes", num_classes);
-  Tensor out = allocate(target, {num_classes, num_classes}, at::kLong);
-  if (!has_values(out)) return out;
-  Counting counting(target, prediction, /*batch_rank=*/0);
-  counting.pair_up(out.size(0), ignore_index);
-  counting.write(out, /*binary=*/false, /*cumulative=*/false);
-  return out;
-}
-
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(torch_trt_ops, library) {
@@ -122,8 +82,6 @@ TORCH_LIBRARY_FRAGMENT(torch_trt_ops, library) {
       "ScalarType? dtype=None, int batch_dims=0, bool binary=False, bool cumulative=False");
   define<BincountAddOp, bincount_add_>(library,
                                        "Tensor(a!) counts, Tensor x, Tensor? weights=None");
-  define<ConfusionMatrixOp, confusion_matrix>(
-      library, "Tensor target, Tensor prediction, SymInt num_classes, int? ignore_index=None");
 }
 
 }  // namespace trt_ops

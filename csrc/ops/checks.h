@@ -29,9 +29,10 @@ inline int64_t checked_dim(const char* op, const char* name, int64_t dim, int64_
   return dim < 0 ? dim + rank : dim;
 }
 
-inline int64_t checked_batch_dims(const char* op, int64_t batch_dims, int64_t rank) {
+inline int64_t checked_batch_dims(const char* op, int64_t batch_dims, int64_t rank,
+                                  const char* input = "x") {
   TORCH_CHECK(-rank <= batch_dims && batch_dims <= rank, op, ": batch_dims is ", batch_dims,
-              "; expected a value from ", -rank, " to ", rank, " for x of rank ", rank);
+              "; expected a value from ", -rank, " to ", rank, " for ", input, " of rank ", rank);
   return batch_dims < 0 ? batch_dims + rank : batch_dims;
 }
 

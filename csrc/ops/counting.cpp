@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 
 #include "ops/mapping.h"
+#include "ops/rows.h"
 
 namespace trt_ops {
 namespace {
@@ -14,45 +15,36 @@ constexpr int64_t kFreeScratchBytes = 12 << 20;
 
 }  // namespace
 
-Counting::Counting(const Tensor& ids, const Tensor& second, int64_t batch_rank)
-    : ids_(ids), second_(second), spare_bytes_(kFreeScratchBytes) {
+Counting::Counting(const Tensor& ids, const Tensor& weights, int64_t batch_rank)
+    : batch_rank_(batch_rank),
+      // Order within a row does not matter, so a permuted tensor is read as it lies in memory.
+      order_(memory_order(ids, batch_rank)),
+      spare_bytes_(kFreeScratchBytes) {
   items_.rows = c10::multiply_integers(ids.sizes().slice(0, batch_rank));
   items_.length = c10::multiply_integers(ids.sizes().slice(batch_rank));
-  if (ids.numel() == 0) return;
-  // Order within a row does not matter, so a permuted tensor is read as it lies in memory.
-  const Extents order = memory_order(ids, batch_rank);
-  items_.ids = column(ids_, order, batch_rank);
-  if (second.defined()) items_.weights = column(second_, order, batch_rank);
+  items_.ids = hold(ids, ids_);
+  items_.weights = hold(weights, weights_);
 }
 
-// Replaces `tensor` with a copy if two strides cannot describe it.
-PerItem Counting::column(Tensor& tensor, const Extents& order, int64_t batch_rank) {
-  Extents sizes, strides;
-  for (int64_t dim : order) {
-    sizes.push_back(tensor.sizes()[dim]);
-    strides.push_back(tensor.strides()[dim]);
-  }
-  const Dims rows = collapse(sizes.data(), strides.data(), batch_rank);
-  const Dims row =
-      collapse(sizes.data() + batch_rank, strides.data() + batch_rank, sizes.size() - batch_rank);
-  if (rows.size() == 1 && row.size() == 1) {
-    spare_bytes_ += std::min<int64_t>(tensor.numel(), int64_t{1} << 50) * tensor.element_size();
-    return {bytes_of(tensor), tensor.scalar_type(), rows[0].stride, row[0].stride};
-  }
-  const Tensor copy = allocate(tensor, {tensor.numel()}, tensor.scalar_type());
-  gather_into(copy, tensor, 0, collapse(sizes.data(), strides.data(), sizes.size()));
-  tensor = copy;
-  return {bytes_of(copy), copy.scalar_type(), items_.length, 1};
-}
-
-void Counting::pair_up(int64_t classes, std::optional<int64_t> ignored) {
-  std::swap(items_.predictions, items_.weights);
+void Counting::pair_with(const Tensor& predictions, uint64_t classes, uint64_t ignored) {
+  items_.predictions = hold(predictions, predictions_);
   items_.classes = classes;
-  items_.ignored = ignored.value_or(kNoBin);
+  items_.ignored = ignored;
+}
+
+PerItem Counting::hold(const Tensor& operand, Tensor& holder) {
+  if (!operand.defined() || operand.numel() == 0) return {};
+  Rows rows = as_rows(operand, order_, batch_rank_);
+  // A copy has already spent the scratch that its operand allows.
+  if (rows.memory.is_same(operand)) {
+    spare_bytes_ += std::min<int64_t>(operand.numel(), int64_t{1} << 50) * operand.element_size();
+  }
+  holder = std::move(rows.memory);
+  return rows.values;
 }
 
 int64_t Counting::bins_needed() const {
-  if (ids_.numel() == 0) return 0;
+  if (!ids_.defined()) return 0;
   LargestIdArgs args{items_};
   if (items_.ids.row_stride == items_.length * items_.ids.stride) {
     args.items.length *= std::exchange(args.items.rows, 1);
@@ -86,7 +78,7 @@ void Counting::write(const Tensor& out, bool binary, bool cumulative) const {
 }
 
 void Counting::count_then_scan(const Tensor& out, bool binary) const {
-  if (second_.defined()) return sum_then_scan(out);
+  if (weights_.defined()) return sum_then_scan(out);
   // Floating counts stay integers until the end, where they can in the result's own memory.
   const at::ScalarType dtype = out.element_size() == 4 ? at::kInt : at::kLong;
   const bool fits = dtype == at::kLong || items_.length <= INT32_MAX;

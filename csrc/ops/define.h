@@ -46,14 +46,14 @@ struct Layers<Op, Result(First, Rest...)> {
 
     if constexpr (kInPlace) check_autograd_allows_writing(first);
     Result result = run();
-    c10::SmallVector<Tensor, 5> inputs;
-    for_each_tensor([&](const Tensor& input) { inputs.push_back(input); }, first, rest...);
-    const Tensor recorded = record_no_backward(Op::kName, result, inputs, kInPlace);
-    if constexpr (kInPlace) {
-      return result;
-    } else {
-      return recorded;
+    // The only operator with several results returns indices, which have no gradient.
+    if constexpr (std::is_same_v<std::decay_t<Result>, Tensor>) {
+      c10::SmallVector<Tensor, 5> inputs;
+      for_each_tensor([&](const Tensor& input) { inputs.push_back(input); }, first, rest...);
+      Tensor recorded = record_no_backward(Op::kName, result, inputs, kInPlace);
+      if constexpr (!kInPlace) return recorded;
     }
+    return result;
   }
 
   static Result bump_version(c10::DispatchKeySet keys, First first, Rest... rest) {
@@ -70,9 +70,9 @@ struct Layers<Op, Result(First, Rest...)> {
 
 // One function serves CPU, CUDA and Meta, so that all three agree on results and errors.
 template <class Op, typename Op::Signature* Run>
-void define(torch::Library& library, const std::string& arguments) {
+void define(torch::Library& library, const std::string& arguments,
+            const char* result = Layers<Op>::kInPlace ? "Tensor(a!)" : "Tensor") {
   using c10::DispatchKey;
-  const char* const result = Layers<Op>::kInPlace ? "Tensor(a!)" : "Tensor";
   library.def(c10::str(Op::kName, "(", arguments, ") -> ", result).c_str(),
               {at::Tag::pt2_compliant_tag});
   for (DispatchKey key : {DispatchKey::CPU, DispatchKey::CUDA, DispatchKey::Meta}) {

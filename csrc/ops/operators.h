@@ -52,7 +52,11 @@ TRT_OPS_OPERATOR(BincountOp, "bincount",
 TRT_OPS_OPERATOR(BincountAddOp, "bincount_add_",
                  Tensor&(Tensor&, const Tensor&, const OptionalTensor&));
 TRT_OPS_OPERATOR(ConfusionMatrixOp, "confusion_matrix",
-                 Tensor(const Tensor&, const Tensor&, SymInt, std::optional<int64_t>));
+                 Tensor(const Tensor&, const Tensor&, SymInt, std::optional<int64_t>,
+                        const OptionalTensor&, int64_t));
+TRT_OPS_OPERATOR(CountingSortOp, "counting_sort",
+                 std::tuple<Tensor, Tensor, Tensor>(const Tensor&, SymInt,
+                                                    std::optional<at::ScalarType>));
 TRT_OPS_OPERATOR(SliceOp, "slice",
                  Tensor(const Tensor&, c10::SymIntArrayRef, c10::SymIntArrayRef,
                         at::OptionalIntArrayRef, at::OptionalIntArrayRef));

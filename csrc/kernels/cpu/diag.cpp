@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "kernels/cpu/cursor.h"
+#include "kernels/cpu/view_walker.h"
 #include "kernels/kernels.h"
 
 namespace trt_ops::cpu {
@@ -22,8 +22,8 @@ void run(const DiagArgs& args) {
           const DiagLayout<uint64_t> layout(args);
           Word* const out = reinterpret_cast<Word*>(args.out);
           auto at = layout.seek(begin);
-          Cursor<Word> in(reinterpret_cast<Word*>(const_cast<char*>(args.in)), args.in_dims,
-                          at.value);
+          ViewWalker<Word> in(reinterpret_cast<Word*>(const_cast<char*>(args.in)), args.in_dims,
+                              at.value);
           Word gathered[kTile];
           // A tile is still in L1 when its values follow its zeros.
           for (int64_t next = begin; next < end; next += kTile) {

@@ -1,7 +1,7 @@
 #include <ATen/Parallel.h>
 
-#include "kernels/cpu/cursor.h"
 #include "kernels/cpu/isa.h"
+#include "kernels/cpu/view_walker.h"
 #include "kernels/kernels.h"
 
 namespace trt_ops::cpu {
@@ -21,7 +21,7 @@ void run(const GatherArgs& narrow) {
     using Word = TRT_OPS_TYPE_OF(tag);
     constexpr int64_t kBlock = kBlockBytes / sizeof(Word);
     at::parallel_for(0, count, kGrainBytes / sizeof(Word), [&](int64_t begin, int64_t end) {
-      Cursor<Word> in(reinterpret_cast<Word*>(const_cast<char*>(args.in)), args.dims, begin);
+      ViewWalker<Word> in(reinterpret_cast<Word*>(const_cast<char*>(args.in)), args.dims, begin);
       with_best_isa([&](auto) {
         for (int64_t next = begin; next < end; next += kBlock) {
           in.read(reinterpret_cast<Word*>(args.out) + next, std::min(kBlock, end - next));

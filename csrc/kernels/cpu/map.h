@@ -7,8 +7,8 @@
 
 #include <utility>
 
-#include "kernels/cpu/cursor.h"
 #include "kernels/cpu/isa.h"
+#include "kernels/cpu/view_walker.h"
 #include "kernels/formula.h"
 
 namespace trt_ops::cpu {
@@ -21,7 +21,7 @@ template <class T, int64_t Block>
 class Stage {
  public:
   Stage(const View& view, const Dims& dims, int64_t begin, int64_t end)
-      : cursor_(reinterpret_cast<T*>(view.data), dims, begin) {
+      : walker_(reinterpret_cast<T*>(view.data), dims, begin) {
     // An operand that soon repeats is staged once, and then read at a moving phase.
     int64_t period = 1;
     for (size_t d = 0; d + 1 < dims.size(); ++d) period *= dims[d].size;
@@ -31,7 +31,7 @@ class Stage {
     if (view.data == nullptr) {
       std::fill_n(block_, count, fill_value<T>(view));
     } else {
-      with_best_isa([&](auto) { cursor_.read(block_, count); });
+      with_best_isa([&](auto) { walker_.read(block_, count); });
     }
   }
 
@@ -39,18 +39,18 @@ class Stage {
 
   const T* read(int64_t count) {
     if (period_ > 0) return block_ + std::exchange(phase_, (phase_ + count) % period_);
-    return cursor_.read_in_place_or_into(block_, count);
+    return walker_.read_in_place_or_into(block_, count);
   }
 
   template <class Producer>
   void write(int64_t count, Producer produce) {
-    T* const adjacent = cursor_.take_adjacent(count);
+    T* const adjacent = walker_.take_adjacent(count);
     produce(adjacent != nullptr ? adjacent : block_);
-    if (adjacent == nullptr) cursor_.write(block_, count);
+    if (adjacent == nullptr) walker_.write(block_, count);
   }
 
  private:
-  Cursor<T> cursor_;
+  ViewWalker<T> walker_;
   int64_t period_ = 0, phase_ = 0;
   alignas(64) T block_[2 * Block];
 };
@@ -73,15 +73,15 @@ class Repeats {
 
   Repeats(const View& view, const Dims& dims, int64_t begin, int64_t end)
       : fill_(fill_value<T>(view)),
-        cursor_(view.data == nullptr ? &fill_ : reinterpret_cast<T*>(view.data),
+        walker_(view.data == nullptr ? &fill_ : reinterpret_cast<T*>(view.data),
                 view.data == nullptr ? Dims{{end, 0}} : dims, begin) {}
 
-  int64_t left() const { return cursor_.left_in_run(); }
-  Splat<T> read(int64_t count) { return {cursor_.take_from_run(count)}; }
+  int64_t left() const { return walker_.left_in_run(); }
+  Splat<T> read(int64_t count) { return {walker_.take_from_run(count)}; }
 
  private:
   T fill_;
-  Cursor<T> cursor_;
+  ViewWalker<T> walker_;
 };
 
 template <class Isa, class T>

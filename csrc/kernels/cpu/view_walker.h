@@ -8,9 +8,9 @@
 namespace trt_ops::cpu {
 
 template <class T>
-class Cursor {
+class ViewWalker {
  public:
-  Cursor(T* data, const Dims& dims, int64_t index) : at_(data), dims_(dims) {
+  ViewWalker(T* data, const Dims& dims, int64_t index) : at_(data), dims_(dims) {
     // A second dimension lets every step treat the view as rows.
     if (dims_.size() == 1) dims_.push_back({1, 0});
     for (const Dim& dim : dims_) {
@@ -92,7 +92,7 @@ class Cursor {
     constexpr int64_t kShortRow = 8;
     const bool has_vectors = to.element == 1 && from.element == 1 && width >= kVector;
     if (!has_vectors && width < kShortRow && rows > width && std::abs(from.row) <= 2 * kShortRow) {
-      // PerItem by column, since a loop over a few elements costs more than they do.
+      // Column by column, since a loop over a few elements costs more than they do.
       for (int64_t c = 0; c < width; ++c) {
 #pragma GCC unroll 4
         for (int64_t r = 0; r < rows; ++r) {
