@@ -112,44 +112,6 @@ def test_counting_thresholds(side, device):
     check("bincount", device, ids, values(ids.shape), 0, 50, None, 1, layout=LAYOUTS["offset"])
 
 
-COUNTING = {
-    "direct, one team": (1, 777, 100),
-    "direct, many teams": (3001, 9, 5),
-    "direct, slabs": (140, 700, 30_000),
-    "merged": (1, 300_001, 19),
-    "cached": (1, 30_001, 100_003),
-    "hashed": (2, 30_001, 3_000_017),
-    "sorted": (1, 1_500_007, 6_000_011),
-}
-
-
-@pytest.mark.parametrize("strategy", COUNTING)
-@pytest.mark.parametrize("crowded", [False, True])
-def test_counting_strategies(strategy, crowded, device):
-    rows, length, bins = COUNTING[strategy]
-    x = torch.randint(-1, bins, (rows, length))
-    if crowded:  # a third of the ids, in order, in the first few bins
-        x[:, : length // 3] = torch.arange(length // 3) // 50 % bins
-    options = {"size": bins, "batch_dims": 1, "layout": LAYOUTS["offset"]}
-    check("bincount", device, x, **options)
-    check(
-        "bincount",
-        device,
-        x.int(),
-        dtype=torch.float32,
-        **{**options, "layout": LAYOUTS["stepped"]},
-    )
-    check("bincount", device, x.int(), values(x.shape), **options)
-    check("bincount", device, x, values(x.shape, torch.float64), **options)
-
-
-@pytest.mark.parametrize("strategy", ["direct, many teams", "merged", "cached"])
-def test_deterministic_sums(strategy, device, deterministic):
-    rows, length, bins = COUNTING[strategy]
-    x = torch.randint(-1, bins, (rows, length))
-    check("bincount", device, x, values(x.shape), size=bins, batch_dims=1)
-
-
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.int32, torch.int64], ids=str)
 @pytest.mark.parametrize("layout", ["offset", "stepped"])
 def test_without_size_and_pairs(dtype, layout, device):

@@ -1,6 +1,8 @@
 // The last kernel of Strategy::kSorted.
 #pragma once
 
+#include <ATen/ceil_div.h>
+
 #include <cub/warp/warp_scan.cuh>
 
 #include "kernels/cuda/count/accumulators.cuh"
@@ -106,8 +108,8 @@ class ShareCounter {
       const uint32_t own = first + lane_in_warp();
       const uint2 stretch = own < listed ? set_aside_.stretches[own] : uint2{};
       const auto cut = [&](uint32_t part) {
-        const uint32_t at = stretch.x + (stretch.y - stretch.x) * part / warps();
-        return part == 0 ? at : min(at::round_up<uint32_t>(at, kKeysInVector), stretch.y);
+        const uint32_t even = stretch.x + (stretch.y - stretch.x) * part / warps();
+        return part == 0 ? even : min(at::round_up<uint32_t>(even, kKeysInVector), stretch.y);
       };
       add(cut(warp()), cut(warp() + 1));
     }
