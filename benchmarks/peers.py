@@ -50,7 +50,10 @@ def eager(problem: Problem) -> Iterator[Contender]:
 
 def compiled(problem: Problem) -> Iterator[Contender]:
     torch.compiler.reset()
-    yield Contender("compile", torch.compile(next(iter(problem.eager.values())), dynamic=False))
+    names = problem.worth_compiling or [*problem.eager][:1]
+    for name in names:
+        label = "compile" if len(names) == 1 else f"compiled {name}"
+        yield Contender(label, torch.compile(problem.eager[name], dynamic=False))
 
 
 @cache

@@ -22,9 +22,11 @@ class Problem:
     inputs: list[Tensor]
     arguments: tuple[Any, ...]  # that follow the inputs in our call
     layer: nn.Module
-    eager: dict[str, Function]  # the first is the reference, and is what torch.compile gets
+    eager: dict[str, Function]  # the first is the reference
     read: Callable[[Tensor], Tensor] = lambda x: x  # the part of the first input that is read
     uncapturable: set[str] = field(default_factory=set)
+    # The spellings that torch.compile gets, if not just the first.
+    worth_compiling: list[str] = field(default_factory=list)
 
     def bound(self, operator: Function) -> Function:
         """`operator` as a function of the inputs alone."""
@@ -33,14 +35,14 @@ class Problem:
             return lambda x: operator(x, *arguments)
         return lambda x, y: operator(x, y, *arguments)
 
-    def bytes_touched(self, result: Tensor) -> int:
-        """Whole sectors of the first input, and all of the other inputs and of the result."""
+    def bytes_touched(self, results: list[Tensor]) -> int:
+        """Whole sectors of the first input, and all of the other inputs and of the results."""
         x = self.inputs[0]
         sector = SECTOR_BYTES // x.itemsize
         sectors = math.ceil(x.untyped_storage().nbytes() / SECTOR_BYTES)
         marks = torch.zeros(sectors, sector, dtype=torch.bool, device=x.device)
         self.read(marks.as_strided(x.shape, x.stride(), x.storage_offset())).fill_(True)
-        others = sum(tensor.nbytes for tensor in [*self.inputs[1:], result])
+        others = sum(tensor.nbytes for tensor in [*self.inputs[1:], *results])
         return int(marks.any(1).count_nonzero()) * SECTOR_BYTES + others
 
 

@@ -23,6 +23,10 @@ def relocated(x: Tensor) -> Tensor:
     return x.new_empty(0).set_(x.untyped_storage().clone(), x.storage_offset(), x.shape, x.stride())
 
 
+def each_result(results: Any) -> list[Any]:
+    return [*results] if isinstance(results, tuple) else [results]
+
+
 def agrees(actual: Any, expected: Tensor, exact: bool) -> bool:
     actual = torch.from_dlpack(actual).to(expected.dtype)
     if actual.shape != expected.shape:
@@ -30,7 +34,7 @@ def agrees(actual: Any, expected: Tensor, exact: bool) -> bool:
     return torch.equal(actual, expected) if exact else torch.allclose(actual, expected, 1e-3, 1e-2)
 
 
-def reference(problem: Problem) -> Tensor:
+def reference(problem: Problem) -> Tensor | tuple[Tensor, ...]:
     stock = next(iter(problem.eager.values()))
     if "weights" not in problem.row:
         return stock(*problem.inputs)
@@ -49,18 +53,19 @@ def rotating_inputs(problem: Problem, touched: int) -> list[list[Tensor]]:
     return [problem.inputs, *([relocated(x) for x in problem.inputs] for _ in range(count))]
 
 
-def check(peer: Contender, call: timing.Call, expected: Tensor, exact: bool) -> None:
+def check(peer: Contender, call: timing.Call, expected: Any, exact: bool) -> None:
     actual = call()
     peer.wait(actual)
+    pairs = zip(each_result(actual), each_result(expected), strict=True)
     # A peer's float32 sum may have stalled, and still shows how fast the peer is.
-    if not agrees(actual, expected, exact) and (exact or peer.name == "ours"):
+    if not all(agrees(*pair, exact) for pair in pairs) and (exact or peer.name == "ours"):
         raise ValueError(f"{peer.name} gave a wrong result")
 
 
 def race_on(problem: Problem, peer_names: list[str], clocks: list[str]) -> Result:
     """A peer that fails or is wrong is listed under `dropped`. Our own failure is an error."""
     expected = reference(problem)
-    touched = problem.bytes_touched(expected)
+    touched = problem.bytes_touched(each_result(expected))
     input_sets = rotating_inputs(problem, touched)
     graphs: dict[str, Sequence[timing.Call]] = {}
     loops, dropped = {}, {}
@@ -87,6 +92,6 @@ def race_on(problem: Problem, peer_names: list[str], clocks: list[str]) -> Resul
         "eager": [*problem.eager],
         "dropped": dropped,
     }
-    if expected.is_cuda:
+    if problem.inputs[0].is_cuda:
         result["limit"] = touched / timing.streaming_bandwidth()
     return result | {clock: times[clock] for clock in clocks}

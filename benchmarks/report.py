@@ -64,13 +64,25 @@ def table(results: list[Result]) -> str:
 
 
 def summary(results: list[Result]) -> str:
-    """Geometric means of the ratios, for each operator and for all."""
-    groups = {
-        r["row"]["op"]: [s for s in results if s["row"]["op"] == r["row"]["op"]] for r in results
-    }
+    """Geometric means for each operator and for all, and per distribution of a counting sweep."""
+    groups = grouped(results, "op")
     groups |= {"all": results} if len(groups) > 1 else {}
-    header, columns = ["Operator", "Rows"], []
-    for clock in clocks_of(results):
+    text = means("Operator", groups)
+    if "grid" in results[0]["row"]:
+        text += "\n" + means("Distribution", grouped(results, "values"))
+    return text
+
+
+def grouped(results: list[Result], key: str) -> dict[str, list[Result]]:
+    groups: dict[str, list[Result]] = {}
+    for result in results:
+        groups.setdefault(result["row"][key], []).append(result)
+    return groups
+
+
+def means(title: str, groups: dict[str, list[Result]]) -> str:
+    header, columns = [title, "Rows"], []
+    for clock in clocks_of(next(iter(groups.values()))):
         header += [f"{CLOCK_NAMES[clock]} vs eager", "losses", "vs best peer", "losses"]
         columns += [(clock, True), (clock, False)]
 

@@ -128,7 +128,7 @@ SAMPLES = [
     Sample(
         "confusion_matrix-weights",
         [*FLOATS, *IDS],
-        lambda d: (ids(torch.int16), ids(torch.int64), 11, 3, ids(d), -1),
+        lambda d: (ids(torch.int32), ids(torch.int64), 11, 3, ids(d), -1),
     ),
     Sample("confusion_matrix", IDS, lambda d: (ids(d), ids(torch.int64), 11, 3)),
     Sample("confusion_matrix-any_prediction", IDS, lambda d: (ids(torch.int32), ids(d), 11)),

@@ -13,16 +13,25 @@ import torch_trt_ops as ops
 
 def test_expert_routing():
     example = runpy.run_path(ROOT / "examples/expert_routing.py")
-    chosen = example["scores"].topk(example["TOP_K"]).indices
-    shares = example["tokens"].tensor_split(example["ends"].tolist())
-    for expert in range(example["EXPERTS"]):
-        assert torch.equal(shares[expert], (chosen == expert).nonzero()[:, 0])
+    expected = example["loop_over_experts"](example["tokens"])
+    assert expected.abs().mean() > 0.1
+    assert_close(example["result"], expected, rtol=0, atol=0.03)
 
 
 def test_mean_iou():
     right = 0.9 + 0.1 / 19
     mean_iou = runpy.run_path(ROOT / "examples/mean_iou.py")["mean_iou"]
     assert mean_iou == pytest.approx(right / (2 - right), abs=0.005)
+
+
+def test_mean_iou_matches_torchmetrics():
+    metrics = pytest.importorskip("torchmetrics.classification")
+    example = runpy.run_path(ROOT / "examples/mean_iou.py")
+    metric = metrics.MulticlassJaccardIndex(example["CLASSES"], ignore_index=example["UNLABELLED"])
+    for target, scores in example["batches"]:
+        metric.update(scores.cpu(), target.cpu())
+    assert torch.equal(example["confusion"].matrix.cpu(), metric.confmat)
+    assert example["mean_iou"] == pytest.approx(metric.compute().item())
 
 
 @pytest.fixture(scope="module")
