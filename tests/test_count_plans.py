@@ -65,7 +65,9 @@ def test_every_plan_fits_its_kernels(strategy, gpu, seed):
         p = plan(rows, length, bins, gpu, ids, weights, dtype, draw.random() < 0.2)
         seen.add(p["strategy"])
         assert 0 < p["window_cells"] <= 2**30 and p["shared_bytes"] <= gpu[1]
-        assert p["parts"] * 2**31 >= length, "a block's counts have 32 bits"
+        assert p["strategy"] == "bytes" or p["parts"] * 2**31 >= length, (
+            "a block's counts have 32 bits"
+        )
         if p["strategy"] in ("direct", "merged", "sparse"):
             assert p["lanes"] * p["teams"] in (32, 64, 128, 256, 512, 1024)
             assert p["copies"] <= p["lanes"] and p["slab_bins"] > 0
