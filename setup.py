@@ -2,45 +2,23 @@
 
 import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import torch
 from setuptools import Extension, setup
 
+from build_support.architectures import choose_architectures
+from build_support.toolkit import choose_toolkit
+from build_support.torch_versions import exact_requirement, require_supported
+
 ROOT = Path(__file__).parent.resolve()
-# Binaries for one minor version run on later ones, and the PTX serves everything newer.
-DEFAULT_ARCHITECTURES = ["7.5", "8.0", "9.0+PTX", "10.0", "12.0"]
 
-
-def find_toolkit() -> Path | None:
-    """The CUDA toolkit's root. nvcc is asked for it, since the one on PATH may be a wrapper."""
-    home = os.environ.get("CUDA_HOME")
-    folders = [f"{home}/bin"] if home else [*os.get_exec_path(), "/usr/local/cuda/bin"]
-    nvcc = shutil.which("nvcc", path=os.pathsep.join(folders))
-    if torch.version.cuda is None or nvcc is None:
-        return None
-    command = [nvcc, "--dryrun", "-E", "-x", "cu", os.devnull]
-    settings = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
-    top = re.search(r"^#\$ TOP=(.*)$", settings, re.MULTILINE)
-    return Path(top[1] if home is None and top else Path(nvcc).parent.parent).resolve()
-
-
-def choose_architectures(toolkit: Path) -> str:
-    """Those of this machine's GPUs or, if it has none, all that the toolkit can build for."""
-    present = {torch.cuda.get_device_capability(i) for i in range(torch.cuda.device_count())}
-    if present:
-        return ";".join(f"{major}.{minor}" for major, minor in sorted(present)) + "+PTX"
-    known = subprocess.check_output([toolkit / "bin/nvcc", "--list-gpu-code"], text=True).split()
-    return ";".join(a for a in DEFAULT_ARCHITECTURES if "sm_" + re.sub(r"\D", "", a) in known)
-
-
-toolkit = find_toolkit()
+require_supported(torch.__version__)
+toolkit = choose_toolkit(torch.version.cuda, has_gpu=torch.cuda.device_count() > 0)
 architectures = ""
 if toolkit:
-    architectures = os.environ.get("TORCH_CUDA_ARCH_LIST") or choose_architectures(toolkit)
-    os.environ.update(CUDA_HOME=str(toolkit), TORCH_CUDA_ARCH_LIST=architectures)
+    architectures = choose_architectures(toolkit.gpu_codes())
+    os.environ.update(CUDA_HOME=str(toolkit.home), TORCH_CUDA_ARCH_LIST=architectures)
 
 # Reads CUDA_HOME on import.
 from torch.utils.cpp_extension import BuildExtension, CppExtension, CUDAExtension  # noqa: E402
@@ -73,6 +51,7 @@ class Build(BuildExtension):
             "VERSION": self.distribution.get_version(),
             "TORCH": str(torch.__version__),
             "CUDA_ARCHITECTURES": architectures,
+            "CUDA_COMPILER": str(toolkit or ""),
         }
         path = Path(self.get_ext_fullpath("torch_trt_ops._C")).with_name("_build_facts.py")
         path.write_text("".join(f"{name} = {value!r}\n" for name, value in facts.items()))
@@ -100,6 +79,12 @@ operators = (CUDAExtension if toolkit else CppExtension)(
     extra_compile_args={"cxx": CXX_FLAGS, "nvcc": NVCC_FLAGS},
     py_limited_api=True,  # keeps libtorch_python out of the link
 )
+if toolkit:
+    operators.include_dirs += toolkit.include_dirs
+    operators.library_dirs += toolkit.library_dirs
+    # By its full name, since PyPI's package has no libcudart.so.
+    operators.libraries.remove("cudart")
+    operators.libraries.append(f":libcudart.so.{toolkit.release[0]}")
 bindings = CppExtension(
     "torch_trt_ops._C",
     ["csrc/bindings.cpp"],
@@ -107,4 +92,8 @@ bindings = CppExtension(
     extra_compile_args={"cxx": ["-O2", "-g0", "-fvisibility=hidden"]},
 )
 
-setup(ext_modules=[operators, bindings], cmdclass={"build_ext": Build})
+setup(
+    ext_modules=[operators, bindings],
+    cmdclass={"build_ext": Build},
+    install_requires=[exact_requirement(torch.__version__), "numpy"],
+)

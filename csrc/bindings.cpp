@@ -1,6 +1,7 @@
 // The quick way from Python into the dispatcher. It takes only plain tensors and built-in numbers,
 // and hands every other call to torch.ops, which knows about subclasses, modes and symbols.
 #include <ATen/PythonTorchFunctionTLS.h>
+#include <pybind11/critical_section.h>
 #include <torch/csrc/Dtype.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/autograd/python_variable.h>
@@ -99,6 +100,8 @@ struct Argument<c10::ArrayRef<T>> {
   c10::SmallVector<T, 8> value;
   bool load(PyObject* object) {
     if (!PyList_CheckExact(object) && !PyTuple_CheckExact(object)) return false;
+    // The items are borrowed, and without a GIL another thread could change the list.
+    const py::scoped_critical_section locked(object);
     for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object); ++i) {
       Argument<T> item;
       if (!item.load(PySequence_Fast_GET_ITEM(object, i))) return false;
@@ -176,7 +179,7 @@ void bind(py::module_& module) {
 
 }  // namespace
 
-PYBIND11_MODULE(_C, module) {
+PYBIND11_MODULE(_C, module, py::mod_gil_not_used()) {
   bind<IncrementOp, IncrementInPlaceOp, PreluOp, PreluInPlaceOp, FusedPreluOp, FusedPreluInPlaceOp,
        FusedNormOp, FusedNormInPlaceOp, FusedConvOp, FusedConvIntoOp, MaxPoolOp, BincountOp,
        BincountAddOp, ConfusionMatrixOp, SliceOp, DiagOp, DiagPartOp>(module);

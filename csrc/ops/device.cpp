@@ -1,10 +1,12 @@
 #include "ops/device.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/detail/CUDAHooksInterface.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 
 #include "kernels/cpu/huge_pages.h"
+#include "rebuild.h"
 
 #ifdef TRT_OPS_WITH_CUDA
 #include <c10/cuda/CUDACachingAllocator.h>
@@ -55,6 +57,18 @@ Tensor allocate_like(const Tensor& like, at::ScalarType dtype) {
   Tensor result = at::empty_like(like, like.options().dtype(dtype));
   return like.is_cpu() ? with_huge_pages(std::move(result)) : result;
 }
+
+#ifndef TRT_OPS_WITH_CUDA
+void refuse_gpu(c10::Device device) {
+  // A ROCm torch also calls its GPUs "cuda".
+  TORCH_CHECK(!at::detail::getCUDAHooks().hasROCM(), "torch_trt_ops got a tensor on ", device,
+              " but has no kernels for AMD GPUs. Move the tensor to the CPU.");
+  TORCH_CHECK(false, "torch_trt_ops got a tensor on ", device,
+              " but was built for the CPU only. Unset CUDA_HOME if it is /nonexistent, and rebuild "
+              "it on this machine, in its source folder, with: ",
+              kRebuildCommand);
+}
+#endif
 
 void gather_into(const Tensor& out, const Tensor& x, int64_t offset, const Dims& dims) {
   const size_t bytes = x.element_size();

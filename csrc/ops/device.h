@@ -4,7 +4,6 @@
 #include <ATen/core/Tensor.h>
 
 #include "kernels/kernels.h"
-#include "rebuild.h"
 
 #ifdef TRT_OPS_WITH_CUDA
 #include <c10/cuda/CUDAGuard.h>
@@ -37,6 +36,9 @@ inline c10::cuda::OptionalCUDAGuard on_gpu(c10::Device device) {
   c10::cuda::SetTargetDevice();
   return c10::cuda::OptionalCUDAGuard();
 }
+#else
+// Says why this build has no kernels for a GPU, and how to get them.
+[[noreturn]] void refuse_gpu(c10::Device device);
 #endif
 
 template <class Args>
@@ -46,10 +48,7 @@ auto run_kernel(c10::Device device, const Args& args) {
   const auto guard = on_gpu(device);
   return gpu::run(args);
 #else
-  TORCH_CHECK(false, "torch_trt_ops got a tensor on ", device,
-              " but was built for the CPU only, because the build found no nvcc or a torch without "
-              "CUDA. With the CUDA toolkit's nvcc on PATH, rebuild it in its source folder with: ",
-              kRebuildCommand);
+  refuse_gpu(device);
 #endif
 }
 

@@ -26,11 +26,14 @@ Device describe(int index) {
   if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction ||
       status == cudaErrorUnsupportedPtxVersion) {
     cudaGetLastError();
-    const std::string capability = c10::str(major, ".", minor);
-    TORCH_CHECK(false, "torch_trt_ops was built without code for GPU ", index,
-                " (compute capability ", capability,
-                "). Rebuild it in its source folder with: ", "TORCH_CUDA_ARCH_LIST=", capability,
-                " ", kRebuildCommand);
+    const std::string gpu =
+        c10::str("GPU ", index, " (compute capability ", major, ".", minor, ")");
+    TORCH_CHECK(10 * major + minor >= 75,
+                "torch_trt_ops needs compute capability 7.5 or later, and got a tensor on ", gpu);
+    TORCH_CHECK(false, "torch_trt_ops was built without code for ", gpu,
+                ". Rebuild it on this machine, in its source folder, with: "
+                "TORCH_CUDA_ARCH_LIST=native ",
+                kRebuildCommand);
   }
   check(status);
   int driver = 0;
@@ -122,7 +125,11 @@ void check(cudaError_t status) { C10_CUDA_CHECK(status); }
 
 void* driver_function(const char* name) {
   void* entry = nullptr;
+#if CUDART_VERSION >= 13000
   check(cudaGetDriverEntryPointByVersion(name, &entry, 12000, cudaEnableDefault));
+#else  // CUDA 13 dropped this one, and 12.4 lacks the other.
+  check(cudaGetDriverEntryPoint(name, &entry, cudaEnableDefault));
+#endif
   return entry;
 }
 

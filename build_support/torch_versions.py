@@ -1,0 +1,25 @@
+"""The versions of torch that a build accepts, and the one that its result requires."""
+
+from importlib.metadata import distributions
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+SUPPORTED_TORCH = Requirement("torch>=2.11,<2.15")
+# On PyPI. With no torch installed, the compiler has to be chosen before torch arrives.
+CUDA_OF_NEWEST_TORCH = "13.0"
+
+
+def require_supported(version: str) -> None:
+    # Source and vendor builds of 2.11 call themselves 2.11.0a0, which sorts before it.
+    if Version(version).base_version not in SUPPORTED_TORCH.specifier:
+        raise SystemExit(
+            f"torch_trt_ops needs {SUPPORTED_TORCH} and will not replace your torch {version}. "
+            f"To change it yourself, run: pip install '{SUPPORTED_TORCH}'"
+        )
+
+
+def exact_requirement(version: str) -> str:
+    """As installers know this torch: PyPI's 2.11.0 calls itself 2.11.0+cu130 only at run time."""
+    installed = next(iter(distributions(name="torch")), None)
+    return f"torch=={installed.version if installed else version}"
