@@ -1,13 +1,12 @@
 """Builds two binaries: the operators, which do not link Python, and their pybind11 entry points."""
 
 import os
-import re
 from pathlib import Path
 
 import torch
 from setuptools import Extension, setup
 
-from build_support.architectures import choose_architectures
+from build_support.architectures import choose_architectures, includes_hopper_kernels
 from build_support.toolkit import choose_toolkit
 from build_support.torch_versions import exact_requirement, require_supported
 
@@ -52,6 +51,7 @@ class Build(BuildExtension):
             "TORCH": str(torch.__version__),
             "CUDA_ARCHITECTURES": architectures,
             "CUDA_COMPILER": str(toolkit or ""),
+            "HOPPER_KERNELS": with_hopper,
         }
         path = Path(self.get_ext_fullpath("torch_trt_ops._C")).with_name("_build_facts.py")
         path.write_text("".join(f"{name} = {value!r}\n" for name, value in facts.items()))
@@ -68,7 +68,7 @@ NVCC_FLAGS = ["-O3", "-Xcompiler=-fvisibility=hidden"]
 HOPPER_SOURCES = sources("csrc/kernels/cuda/conv/*.cu", "csrc/kernels/cuda/conv/*.cpp")
 CUDA_SOURCES = sources("csrc/kernels/cuda/**/*.cu", "csrc/kernels/cuda/**/*.cpp")
 CUDA_SOURCES = [path for path in CUDA_SOURCES if path not in HOPPER_SOURCES]
-with_hopper = re.search(r"\b(9\.0|Hopper)", architectures) is not None
+with_hopper = toolkit is not None and includes_hopper_kernels(architectures, toolkit.release)
 features = {"TRT_OPS_WITH_CUDA": toolkit, "TRT_OPS_WITH_HOPPER": with_hopper}
 
 operators = (CUDAExtension if toolkit else CppExtension)(

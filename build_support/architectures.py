@@ -1,6 +1,7 @@
 """Chooses the GPU architectures to compile for."""
 
 import os
+import re
 
 import torch
 
@@ -13,6 +14,8 @@ FAMILIES = [(7, 5), (8, 0), (9, 0), (10, 0), (12, 0)]
 OLDEST = FAMILIES[0]
 # A build for every family serves the GPUs between and after them with this one's PTX.
 PTX_FAMILY = (9, 0)
+# In 12.4, cuda::ptx still lacks the bulk copies and barriers that they use.
+OLDEST_TOOLKIT_FOR_HOPPER_KERNELS = (12, 6)
 
 
 def choose_architectures(gpu_codes: list[str]) -> str:
@@ -32,6 +35,11 @@ def choose_architectures(gpu_codes: list[str]) -> str:
     stand_ins = [max(f for f in families if f <= gpu) for gpu in gpus if not is_known(gpu)]
     targets = sorted({*filter(is_known, gpus), *stand_ins})
     return _as_list(targets, with_ptx=[*stand_ins, targets[-1]])
+
+
+def includes_hopper_kernels(architectures: str, toolkit_release: tuple[int, int]) -> bool:
+    targets_hopper = re.search(r"\b(9\.0|Hopper)", architectures) is not None
+    return targets_hopper and toolkit_release >= OLDEST_TOOLKIT_FOR_HOPPER_KERNELS
 
 
 def _supported_gpus() -> list[Capability]:

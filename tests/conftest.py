@@ -3,12 +3,16 @@ import torch
 from hypothesis import HealthCheck, settings
 
 LONG_SEEDS = 15
+GPU_SKIP_REASONS = ("no GPU", "needs two GPUs")
 
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="over 100,000 random cases a device")
     parser.addoption(
         "--require-cuda", action="store_true", help="fail GPU tests if there is no GPU"
+    )
+    parser.addoption(
+        "--forbid-skips", action="store_true", help="fail any skip that is not for want of a GPU"
     )
 
 
@@ -37,6 +41,24 @@ def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         (pytest.fail if item.config.getoption("--require-cuda") else pytest.skip)("no GPU")
     torch.manual_seed(0)
+
+
+def fail_if_skipped(report, config):
+    if config.getoption("--forbid-skips") and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        if reason not in GPU_SKIP_REASONS:
+            report.outcome, report.longrepr = "failed", f"--forbid-skips: {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report(collector):
+    return fail_if_skipped((yield), collector.config)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return fail_if_skipped((yield), item.config)
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])

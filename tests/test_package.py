@@ -2,6 +2,9 @@
 
 import json
 import re
+import shutil
+import sys
+from importlib.util import find_spec
 
 import pytest
 import torch
@@ -21,12 +24,63 @@ def test_the_self_check_passes():
     assert f"built for torch {torch.__version__}" in printed and printed.count("matches") == 10
 
 
-def test_another_torch_is_refused_with_the_remedy():
-    script = "import torch; torch.__version__ = '2.0.0'; import torch_trt_ops"
-    with pytest.raises(
-        AssertionError, match=r"this is torch 2\.0\.0.*pip install --force-reinstall"
-    ):
+@pytest.mark.parametrize("in_place", [False, True])
+def test_another_torch_is_refused_with_the_remedy(in_place, tmp_path):
+    package = shutil.copytree(ROOT / "torch_trt_ops", tmp_path / "torch_trt_ops")
+    (package / "_operators.abi3.so").touch()
+    (package / "_build_facts.py").write_text("TORCH = '2.0.0'")
+    if in_place:
+        (tmp_path / "build_support").mkdir()
+    script = f"import sys; sys.path.insert(0, {str(tmp_path)!r}); import torch_trt_ops"
+    with pytest.raises(AssertionError, match=r"built for torch 2\.0\.0, but this is") as refusal:
         run_python("-c", script)
+    source = "-e ." if in_place else "."
+    assert f"{sys.executable} -m pip install --force-reinstall --no-deps {source}" in str(
+        refusal.value
+    )
+
+
+@pytest.mark.parametrize(
+    "private",
+    [
+        "_library.fake_impl.FakeImplCtx",
+        "_subclasses.fake_tensor.FakeTensorMode",
+        "_subclasses.functional_tensor.FunctionalTensorMode",
+    ],
+)
+def test_eager_calls_survive_the_rename_of_a_private_class(private):
+    name = private.rpartition(".")[2]
+    script = f"""
+import pytest, torch
+del torch.{private}
+with pytest.warns(UserWarning, match="only eager calls.*{name}"):
+    import torch_trt_ops as ops
+ids = torch.tensor([0, 2, 2])
+print(ops.bincount(ids).tolist(), ops.increment_(ids).tolist())
+"""
+    assert run_python("-c", script) == "[1, 0, 2] [1, 3, 3]\n"
+
+
+def test_threads_may_change_a_list_of_bounds_during_a_call():
+    """On a free-threaded Python, where the import must also leave the GIL off."""
+    script = """
+import sys, threading, torch
+has_gil = getattr(sys, "_is_gil_enabled", lambda: True)
+had_gil = has_gil()
+import torch_trt_ops as ops
+assert has_gil() == had_gil
+x, ends = torch.arange(4), [1000]
+
+def replace_the_end():
+    for end in range(1000, 500_000):
+        ends[:] = [end]
+
+thread = threading.Thread(target=replace_the_end)
+thread.start()
+print({len(ops.slice(x, [1], ends, [0])) for _ in range(20_000)})
+thread.join()
+"""
+    assert run_python("-c", script) == "{3}\n"
 
 
 def test_importing_loads_nothing_heavy():
@@ -42,8 +96,8 @@ def test_importing_loads_nothing_heavy():
 def test_the_snippets_of_a_page_run_in_order(page, tmp_path):
     script = tmp_path / "page.py"
     snippets = SNIPPET.findall(page.read_text())
-    if "import tensorrt_rtx" in "".join(snippets):
-        pytest.importorskip("tensorrt_rtx")
+    if find_spec("tensorrt_rtx") is None:
+        snippets = [snippet for snippet in snippets if "import tensorrt_rtx" not in snippet]
     script.write_text(
         "\n".join([f"import os; os.chdir({str(tmp_path)!r})", *snippets, "print('ran')"])
     )

@@ -66,6 +66,9 @@ def main() -> None:
     device = "cuda" if build_facts.CUDA_ARCHITECTURES and torch.cuda.is_available() else "cpu"
     print(f"torch_trt_ops {build_facts.VERSION}, built for torch {build_facts.TORCH}")
     print(f"CUDA architectures: {build_facts.CUDA_ARCHITECTURES or 'none (CPU-only build)'}")
+    if build_facts.CUDA_ARCHITECTURES:
+        print(f"CUDA compiler: {build_facts.CUDA_COMPILER}")
+        print(f"Hopper convolution kernels: {'yes' if build_facts.HOPPER_KERNELS else 'no'}")
     print(f"Library: {ops.library_path()}")
     print(f"Device: {torch.cuda.get_device_name() if device == 'cuda' else 'CPU'}\n")
     print(f"{'operator':<18}{'result':<10}{'ours, us':>10}{'PyTorch, us':>13}")

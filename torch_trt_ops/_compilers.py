@@ -1,14 +1,12 @@
 """Tells torch.compile, torch.export and ONNX how to treat the operators, without importing them."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._library.fake_impl import FakeImplCtx
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch._subclasses.functional_tensor import FunctionalTensorMode
 
 from . import _loader  # noqa: F401  (defines the operators)
 from ._decompositions import decompositions
@@ -94,20 +92,33 @@ def _write_with_a_copy(mode: Any, func: Any, types: Any, args: Any, kwargs: Any)
         return args[0].copy_(_PURE_TWINS[func](*args, **kwargs))
 
 
-def _name_an_unknown_size(mode: Any, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+def _name_an_unknown_size(
+    context_class: type, mode: Any, func: Any, types: Any, args: Any, kwargs: Any
+) -> Any:
     """Without `size` the number of bins depends on the ids, so it becomes a fresh symbol."""
     x, weights, _, size = (*args, None, None, None)[:4]
     if size is None:
-        args = (x, weights, 0, FakeImplCtx(mode, func).new_dynamic_size(), *args[4:])
+        args = (x, weights, 0, context_class(mode, func).new_dynamic_size(), *args[4:])
     return mode.__torch_dispatch__(func, types, args, kwargs)
 
 
 def register() -> None:
+    try:  # these are private to torch, and eager calls need none of them
+        from torch._library.fake_impl import FakeImplCtx
+        from torch._subclasses.fake_tensor import FakeTensorMode
+        from torch._subclasses.functional_tensor import FunctionalTensorMode
+    except ImportError as error:
+        warnings.warn(
+            f"With torch {torch.__version__}, torch_trt_ops supports only eager calls, and not "
+            f"torch.compile, torch.export or ONNX: {error}",
+            stacklevel=2,
+        )
+        return
     for operator in _PURE_TWINS:
         torch.library.register_torch_dispatch(operator, FunctionalTensorMode, _write_with_a_copy)
     for operator, decomposition in decompositions().items():
         rule = partial(_as_stock_operators, decomposition)
         torch.library.register_torch_dispatch(operator, FunctionalTensorMode, rule)
     torch.library.register_torch_dispatch(
-        _ops.bincount.default, FakeTensorMode, _name_an_unknown_size
+        _ops.bincount.default, FakeTensorMode, partial(_name_an_unknown_size, FakeImplCtx)
     )

@@ -1,5 +1,7 @@
 """Loads the compiled operators, once it is sure that they suit this torch."""
 
+import shlex
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -7,18 +9,24 @@ from typing import Any
 
 import torch
 
-_REBUILD = "pip install --force-reinstall --no-deps ."
+# The pip on PATH may belong to another environment.
+_PIP_INSTALL = f"{shlex.quote(sys.executable)} -m pip install"
 
 _operators = find_spec("torch_trt_ops._operators")
 if _operators is None or _operators.origin is None:
-    raise ImportError("torch_trt_ops has not been built. In its source folder, run: pip install .")
+    raise ImportError(
+        f"torch_trt_ops has not been built. In its source folder, run: {_PIP_INSTALL} ."
+    )
 _LIBRARY = Path(_operators.origin)
 
 build_facts: Any = import_module("torch_trt_ops._build_facts")
 if str(torch.__version__) != build_facts.TORCH:
+    # Binaries in the source folder would go on hiding newly installed ones.
+    _built_in_place = (_LIBRARY.parent.parent / "build_support").is_dir()
     raise ImportError(
         f"torch_trt_ops was built for torch {build_facts.TORCH}, but this is torch "
-        f"{torch.__version__}. Rebuild it in its source folder with: {_REBUILD}"
+        f"{torch.__version__}. Rebuild it in its source folder with: "
+        f"{_PIP_INSTALL} --force-reinstall --no-deps {'-e .' if _built_in_place else '.'}"
     )
 
 torch.ops.load_library(str(_LIBRARY))
