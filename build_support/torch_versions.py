@@ -21,5 +21,6 @@ def require_supported(version: str) -> None:
 
 def exact_requirement(version: str) -> str:
     """As installers know this torch: PyPI's 2.11.0 calls itself 2.11.0+cu130 only at run time."""
-    installed = next(iter(distributions(name="torch")), None)
-    return f"torch=={installed.version if installed else version}"
+    # Under pip, a search by name also returns the egg-info of an earlier build of ours.
+    installed = (found.version for found in distributions(name="torch") if found.name == "torch")
+    return f"torch=={next(installed, version)}"

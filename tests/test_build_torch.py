@@ -1,5 +1,6 @@
 """Which torch a build takes, and which one its result requires."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -9,7 +10,7 @@ from importlib import import_module
 from importlib.metadata import version
 
 import pytest
-from support import ROOT
+from support import ROOT, run_python
 
 from build_support.torch_versions import exact_requirement, require_supported
 
@@ -95,8 +96,12 @@ def test_a_wheel_requires_the_torch_that_it_was_built_for(tmp_path):
         shutil.copy(ROOT / name, tmp_path)
     for name in ("build_support", "torch_trt_ops"):
         (tmp_path / name).symlink_to(ROOT / name)
-    hook = "from build_support import backend; backend.prepare_metadata_for_build_wheel('.')"
     environment = os.environ | {"CUDA_HOME": "/nonexistent"}
-    subprocess.run([sys.executable, "-c", hook], cwd=tmp_path, env=environment, check=True)
-    metadata = next(tmp_path.glob("*.dist-info/METADATA")).read_text()
-    assert f"Requires-Dist: torch=={version('torch')}\n" in metadata
+    earlier_build = [sys.executable, "setup.py", "--quiet", "egg_info"]
+    subprocess.run(earlier_build, cwd=tmp_path, env=environment, check=True)
+    options = ["--dry-run", "--no-index", "--no-deps", "--no-build-isolation", "--ignore-installed"]
+    report = run_python(
+        "-m", "pip", "-q", "install", *options, "--report=-", tmp_path, env=environment
+    )
+    (package,) = json.loads(report)["install"]
+    assert f"torch=={version('torch')}" in package["metadata"]["requires_dist"]
