@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 CPU_ONLY_HOME = "/nonexistent"
@@ -80,8 +80,8 @@ def _what_to_install(torch_cuda: str, found: list[Toolkit]) -> str:
         remedy = f"Install the compiler with: pip install '{_pypi_requirement(torch_cuda)}'"
     else:
         remedy = (
-            f"Install the CUDA Toolkit {torch_cuda} and set CUDA_HOME to its folder. Or install a "
-            f"torch for CUDA {FIRST_MAJOR_ON_PYPI}, whose compiler the build fetches itself."
+            "Install the CUDA Toolkit 12.6 or a later 12.x, and set CUDA_HOME to its folder. Or "
+            "install a torch for CUDA 13, whose compiler the build fetches itself."
         )
     return (
         f"torch_trt_ops needs nvcc for CUDA {torch_cuda}, as your torch uses, and found {seen}."
@@ -97,9 +97,16 @@ def _system_toolkits() -> Iterator[Toolkit]:
 
 
 def _pypi_toolkits() -> Iterator[Toolkit]:
-    homes = (home for entry in sys.path for home in Path(entry).glob("nvidia/cu[0-9]*"))
+    homes = [home for entry in sys.path for home in Path(entry).glob("nvidia/cu[0-9]*")]
     # Other packages install nvcc without the headers that our kernels include.
-    return _toolkits_in([f"{home}/bin" for home in homes if (home / "include/cccl").is_dir()])
+    compilers = [f"{home}/bin" for home in homes if (home / "include/cccl").is_dir()]
+    for toolkit in _toolkits_in(compilers):
+        # The runtime may lie in another folder on the path, beside torch.
+        yield replace(
+            toolkit,
+            include_dirs=[f"{home}/include" for home in homes],
+            library_dirs=[f"{home}/lib" for home in homes],
+        )
 
 
 def _toolkits_in(folders: list[str]) -> Iterator[Toolkit]:

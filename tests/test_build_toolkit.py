@@ -103,7 +103,7 @@ def test_nvcc_is_called_in_its_real_folder(launcher, machine):
 
 @pytest.mark.parametrize(
     ("torch_cuda", "remedy"),
-    [("13.0", f"pip install '{COMPILER}'"), ("12.8", "Install the CUDA Toolkit 12.8")],
+    [("13.0", f"pip install '{COMPILER}'"), ("12.8", "Install the CUDA Toolkit")],
 )
 def test_a_gpu_without_a_compiler_stops_the_build(torch_cuda, remedy):
     with pytest.raises(SystemExit, match="CUDA_HOME=/nonexistent") as stop:
@@ -116,6 +116,15 @@ def test_a_compiler_from_pypi_needs_its_headers(machine):
     shutil.rmtree(machine / "site/nvidia/cu13/include")
     with pytest.raises(SystemExit, match="pip install"):
         choose_toolkit("13.0", has_gpu=True)
+
+
+def test_a_compiler_from_pypi_finds_the_runtime_beside_torch(machine):
+    install_toolkit(machine / "site/nvidia/cu13", "13.0")
+    runtime = machine / "system/nvidia/cu13"
+    runtime.mkdir(parents=True)
+    sys.path.append(str(machine / "system"))
+    chosen = choose_toolkit("13.0", has_gpu=True)
+    assert f"{runtime}/include" in chosen.include_dirs and f"{runtime}/lib" in chosen.library_dirs
 
 
 def test_a_toolkit_for_another_torch_stops_the_build_even_without_a_gpu(machine):
