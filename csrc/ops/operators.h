@@ -44,6 +44,10 @@ TRT_OPS_OPERATOR(FusedConvOp, "fused_conv",
 TRT_OPS_OPERATOR(FusedConvIntoOp, "fused_conv_into_",
                  Tensor&(Tensor&, TRT_OPS_CONVOLUTION, TRT_OPS_STEPS));
 
+TRT_OPS_OPERATOR(NormConvOp, "_norm_conv",
+                 Tensor(TRT_OPS_CONVOLUTION, std::optional<bool>, const OptionalTensor&,
+                        const OptionalTensor&, const OptionalTensor&, const OptionalTensor&, double,
+                        TRT_OPS_STEPS));
 TRT_OPS_OPERATOR(MaxPoolOp, "_max_pool2d",
                  Tensor(const Tensor&, at::IntArrayRef, at::IntArrayRef, at::IntArrayRef));
 TRT_OPS_OPERATOR(BincountOp, "bincount",
@@ -52,7 +56,11 @@ TRT_OPS_OPERATOR(BincountOp, "bincount",
 TRT_OPS_OPERATOR(BincountAddOp, "bincount_add_",
                  Tensor&(Tensor&, const Tensor&, const OptionalTensor&));
 TRT_OPS_OPERATOR(ConfusionMatrixOp, "confusion_matrix",
-                 Tensor(const Tensor&, const Tensor&, SymInt, std::optional<int64_t>));
+                 Tensor(const Tensor&, const Tensor&, SymInt, std::optional<int64_t>,
+                        const OptionalTensor&, int64_t));
+TRT_OPS_OPERATOR(CountingSortOp, "counting_sort",
+                 std::tuple<Tensor, Tensor, Tensor>(const Tensor&, SymInt,
+                                                    std::optional<at::ScalarType>));
 TRT_OPS_OPERATOR(SliceOp, "slice",
                  Tensor(const Tensor&, c10::SymIntArrayRef, c10::SymIntArrayRef,
                         at::OptionalIntArrayRef, at::OptionalIntArrayRef));

@@ -8,9 +8,9 @@
 namespace trt_ops::cpu {
 
 template <class T>
-class Cursor {
+class ViewWalker {
  public:
-  Cursor(T* data, const Dims& dims, int64_t index) : at_(data), dims_(dims) {
+  ViewWalker(T* data, const Dims& dims, int64_t index) : at_(data), dims_(dims) {
     // A second dimension lets every step treat the view as rows.
     if (dims_.size() == 1) dims_.push_back({1, 0});
     for (const Dim& dim : dims_) {
