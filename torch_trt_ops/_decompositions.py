@@ -243,7 +243,8 @@ def counting_sort(
     groups = sort_groups(x, size).flatten()
     positions = torch.arange(groups.shape[0], device=x.device)
     if torch.onnx.is_in_onnx_export():
-        order = groups.sort().indices  # becomes TopK, which ONNX defines as stable
+        # The exporter has no stable sort, so no two keys are equal.
+        order = (groups * positions.shape[0] + positions).argsort()
     else:
         order = groups.sort(stable=True).indices
     inverse = torch.zeros_like(positions).scatter(0, order, positions)
