@@ -190,8 +190,8 @@ void bind(py::module_& module) {
 PYBIND11_MODULE(_C, module, py::mod_gil_not_used()) {
   bind<IncrementOp, IncrementInPlaceOp, PreluOp, PreluInPlaceOp, FusedPreluOp, FusedPreluInPlaceOp,
        FusedNormOp, FusedNormInPlaceOp, FusedConvOp, FusedConvIntoOp, NormConvOp, MaxPoolOp,
-       BincountOp, BincountAddOp, ConfusionMatrixOp, CountingSortOp, SliceOp, DiagOp, DiagPartOp>(
-      module);
+       PixelShuffleOp, BincountOp, BincountAddOp, ConfusionMatrixOp, CountingSortOp, SliceOp,
+       DiagOp, DiagPartOp>(module);
 }
 
 }  // namespace trt_ops

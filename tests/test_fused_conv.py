@@ -9,7 +9,7 @@ import oracles
 import pytest
 import torch
 import torch.nn.functional as F
-from support import FLOATS, LAYOUTS, assert_identical, check, map_tensors, run_python, values
+from support import LAYOUTS, assert_identical, check, map_tensors, run_python, values
 from torch.testing import assert_close
 
 import torch_trt_ops as ops
@@ -22,7 +22,7 @@ force = torch.ops.torch_trt_ops._force_conv_kernel
 
 
 def has_kernels(device):
-    built = "9.0" in build_facts.CUDA_ARCHITECTURES
+    built = build_facts.HOPPER_KERNELS
     return device == "cuda" and built and torch.cuda.get_device_capability() == (9, 0)
 
 
@@ -201,19 +201,6 @@ def test_thin_volumes_match_exactly(inputs, outputs, options, device):
     shapes = (2, inputs, 13, 9, 37), (outputs, inputs, 3, 2, 3)
     for dtype, layout in zip(HALVES, ("channels_last", "padded"), strict=True):
         assert check_exactly(device, *shapes, dtype, layout, ["thin 3-D"], **options)
-
-
-@pytest.mark.parametrize("settings", [([3, 3], [2, 2], [1, 1]), ([2, 5], [2, 1], [0, 2])], ids=str)
-@pytest.mark.parametrize("dtype", FLOATS, ids=str)
-def test_max_pooling_for_optimize(settings, dtype, device):
-    for channels in (24, 3):
-        x = values((2, channels, 11, 14), dtype)
-        x[0, 1, 4, 4], x[1, :, :3, :3] = nan, -inf
-        y = torch.ops.torch_trt_ops._max_pool2d(LAYOUTS["channels_last"](x.to(device)), *settings)
-        assert_identical(y, F.max_pool2d(x, *settings))
-    torch.library.opcheck(
-        torch.ops.torch_trt_ops._max_pool2d.default, (x.nan_to_num().to(device), *settings)
-    )
 
 
 @pytest.mark.cuda

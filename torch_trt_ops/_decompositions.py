@@ -159,6 +159,11 @@ def _norm_conv(x: Tensor, *args: Any) -> Tensor:
     return fused_conv(fused_norm(x, None, *input_norm), *convolution, *steps)
 
 
+def _pixel_shuffle(x: Tensor, factor: int, skip: Tensor | None = None) -> Tensor:
+    y = F.pixel_shuffle(x, factor)
+    return (y if skip is None else y + F.interpolate(skip, scale_factor=factor)).contiguous()
+
+
 def _max_pool2d(x: Tensor, window: Any, stride: Any, padding: Any) -> Tensor:
     return F.max_pool2d(x, window, stride, padding).contiguous(memory_format=torch.channels_last)
 
@@ -309,7 +314,16 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     The in-place forms need no entries: that call first turns them into the ones here.
     """
     functions = (
-        *(increment, prelu, fused_prelu, fused_norm, fused_conv, _norm_conv, _max_pool2d),
+        *(
+            increment,
+            prelu,
+            fused_prelu,
+            fused_norm,
+            fused_conv,
+            _norm_conv,
+            _max_pool2d,
+            _pixel_shuffle,
+        ),
         *(bincount, confusion_matrix, counting_sort, slice, diag, diag_part),
     )
     return {getattr(torch.ops.torch_trt_ops, f.__name__).default: f for f in functions}

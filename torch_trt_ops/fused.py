@@ -193,3 +193,10 @@ def _max_pool2d(x: Tensor, window: list[int], stride: list[int], padding: list[i
     if is_scripting() or is_dynamo_compiling():
         return _ops._max_pool2d(x, window, stride, padding)
     return bindings._max_pool2d(x, window, stride, padding)
+
+
+def _pixel_shuffle(x: Tensor, factor: int, skip: Tensor | None = None) -> Tensor:
+    """For `optimize`. The result is contiguous."""
+    if is_scripting() or is_dynamo_compiling():
+        return _ops._pixel_shuffle(x, factor, skip)
+    return bindings._pixel_shuffle(x, factor, skip)

@@ -9,6 +9,7 @@
 #include "kernels/increment.h"
 #include "kernels/max_pool.h"
 #include "kernels/norm.h"
+#include "kernels/pixel_shuffle.h"
 #include "kernels/prelu.h"
 #include "kernels/scores.h"
 
@@ -46,6 +47,7 @@ void run(const ArgmaxArgs& args);
 bool counts_scores(const ScoreCountArgs& args);
 void run(const ScoreCountArgs& args);
 void run(const MaxPoolArgs& args);
+void run(const PixelShuffleArgs& args);
 // These two exist only in a build with code for Hopper. `forced` may name a kernel.
 ConvPlan plan_conv(const ConvShape& shape, std::string_view forced);
 void run(const ConvArgs& args, const ConvPlan& plan);

@@ -50,6 +50,8 @@ TRT_OPS_OPERATOR(NormConvOp, "_norm_conv",
                         TRT_OPS_STEPS));
 TRT_OPS_OPERATOR(MaxPoolOp, "_max_pool2d",
                  Tensor(const Tensor&, at::IntArrayRef, at::IntArrayRef, at::IntArrayRef));
+TRT_OPS_OPERATOR(PixelShuffleOp, "_pixel_shuffle",
+                 Tensor(const Tensor&, int64_t, const OptionalTensor&));
 TRT_OPS_OPERATOR(BincountOp, "bincount",
                  Tensor(const Tensor&, const OptionalTensor&, SymInt, std::optional<SymInt>,
                         std::optional<at::ScalarType>, int64_t, bool, bool));

@@ -15,7 +15,7 @@ from .outcome import Outcome
 from .pooling import replace_max_pools
 from .runs import fuse_runs
 from .simplifying import simplify
-from .upscaling import fuse_upscaling
+from .upscaling import fuse_upscaling, shuffle_final_images
 
 # Each changes a tensor's shape, and with it the example value of every earlier node that shares it.
 _RESHAPES = {
@@ -51,6 +51,7 @@ def fuse(graph: fx.Graph, path: str, *, for_inductor: bool = False) -> Outcome:
     choose_layouts(graph)
     if not for_inductor:
         replace_max_pools(graph)
+        shuffle_final_images(graph)
         share_buffers(graph, outcome)
     absorb_input_norms(graph)
     if not for_inductor:

@@ -5,11 +5,14 @@ from typing import Any
 from torch import Tensor, fx
 
 from .. import functional
+from ..fused import _pixel_shuffle
 from .calls import call_of, may_change
 from .emitting import insert
 from .facts import FLOATS, facts_of, known_facts
 from .outcome import Outcome
 from .simplifying import erase_if_unused
+
+_MAX_COLOURS = 4
 
 
 def shuffle_pixels(
@@ -96,3 +99,19 @@ def fuse_upscaling(graph: fx.Graph, outcome: Outcome) -> None:
             erase_if_unused(source)
         if skip is not None:
             outcome.note(node, "added the upsampled skip within")
+
+
+def shuffle_final_images(graph: fx.Graph) -> None:
+    """Once the layouts are chosen: a GPU has a kernel from channels_last to a contiguous image."""
+    for node in graph.find_nodes(op="call_function", target=shuffle_pixels):
+        facts, loose = known_facts(node), node.all_input_nodes[0].meta.get("loose")
+        is_image = facts.dtype in FLOATS and facts.shape[1] <= _MAX_COLOURS
+        planar = not node.kwargs["channels_last"]
+        if (
+            facts.device.type == "cuda"
+            and loose
+            and is_image
+            and planar
+            and node.args[1] in (2, 3, 4)
+        ):
+            node.target, node.kwargs = _pixel_shuffle, {}

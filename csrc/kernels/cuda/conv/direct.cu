@@ -31,12 +31,8 @@ void convolve_direct(const ConvArgs& args, const ConvPlan& plan) {
   p.input_norm = InputNorm(args, tile.rows + 2, tile.halo_columns);
 
   const Launch grid{p.walk.blocks(), kBlockThreads, sizeof(Shared) + kSwizzleBytes};
-  const auto start = [&](auto tag) {
-    using T = TRT_OPS_TYPE_OF(tag);
-    if (shape.normalises_input) return launch<convolve_3x3<T, true>>(device, grid, p);
-    launch<convolve_3x3<T, false>>(device, grid, p);
-  };
-  args.dtype == c10::kHalf ? start(Type<c10::Half>{}) : start(Type<c10::BFloat16>{});
+  if (args.dtype == c10::kHalf) return launch<convolve_3x3<c10::Half>>(device, grid, p);
+  launch<convolve_3x3<c10::BFloat16>>(device, grid, p);
 }
 
 }  // namespace trt_ops::gpu

@@ -72,7 +72,7 @@ __device__ inline void load_filters(const Parameters& p, Shared& shared) {
   }
 }
 
-template <class T, bool Normalises>
+template <class T>
 class Warpgroup {
   using Sums = float[1][kPixels / 2];
   using Fragments = uint32_t[3][4];  // of a row of taps
@@ -93,7 +93,7 @@ class Warpgroup {
     const Coefficients<float> coefficients[] = {
         p_.epilogue.coefficients<float>(0, min(channel, p_.outputs - 1)),
         p_.epilogue.coefficients<float>(0, min(channel + 8, p_.outputs - 1))};
-    if (Normalises) p_.input_norm.tabulate(shared_.input_norm);
+    if (p_.input_norm.is_present()) p_.input_norm.tabulate(shared_.input_norm);
     filters_.advance(p_.splits ? index_ : 0);
     halos_.advance(p_.splits ? 0 : index_);
     const uint32_t tiles = uniform(p_.walk.own_tiles()), step = p_.splits ? 1 : 2;
@@ -105,7 +105,7 @@ class Warpgroup {
         if (p_.epilogue.has_residual)
           load_box(stage(), p_.residual, place, stage_.expect(p_.stage_bytes));
       }
-      if (Normalises) normalise(corner, 0);  // during the other warpgroup's turn
+      if (p_.input_norm.is_present()) normalise(corner, 0);  // during the other warpgroup's turn
       Sums sums = {};
       wgmma::pin(sums);
       if (!p_.splits && tile > 0) await_turn(index_);
@@ -166,7 +166,8 @@ class Warpgroup {
   __device__ void multiply(Sums& sums, Pixel corner, bool hands_over) {
 #pragma unroll 1
     for (int channels = p_.inputs; channels > 0; channels -= kChunkChannels) {
-      if (Normalises && channels < p_.inputs) normalise(corner, p_.inputs - channels);
+      if (p_.input_norm.is_present() && channels < p_.inputs)
+        normalise(corner, p_.inputs - channels);
       halos_.await_filled();
       with_steps_for(channels, [&](auto steps) { multiply_chunk<steps>(sums, hands_over); });
       halos_.release(halos_.slot());
@@ -246,7 +247,7 @@ class Warpgroup {
   RingCursor halos_, filters_, stage_;
 };
 
-template <class T, bool Normalises>
+template <class T>
 __global__ void __launch_bounds__(kBlockThreads, 1)
     convolve_3x3(const __grid_constant__ Parameters p) {
   Shared& shared = *reinterpret_cast<Shared*>(aligned_shared_memory());
@@ -257,7 +258,7 @@ __global__ void __launch_bounds__(kBlockThreads, 1)
   }
   p.whole_filter.prefetch();
   take_roles([&] { load_halos(p, shared); }, [&] { load_filters(p, shared); },
-             [&](uint32_t index) { Warpgroup<T, Normalises>(p, shared, index).run(); });
+             [&](uint32_t index) { Warpgroup<T>(p, shared, index).run(); });
 }
 
 }  // namespace trt_ops::gpu::direct

@@ -9,23 +9,27 @@ namespace trt_ops::gpu {
 
 class InputNorm {
  public:
-  using Table = Coefficients<float>[kMaxNormalisedInputs];
+  // By place within a vector first, so that neighbouring threads read different banks.
+  using Table = Coefficients<float>[kVectorChannels][kMaxNormalisedInputs / kVectorChannels + 1];
 
   InputNorm() = default;
 
   InputNorm(const ConvArgs& args, uint32_t halo_rows, uint32_t halo_columns)
       : norm_(args.input_norm),
-        channels_(args.shape.inputs),
+        channels_(args.shape.normalises_input ? args.shape.inputs : 0),
         rows_(args.shape.y.in),
         columns_(args.shape.x.in),
         halo_columns_(halo_columns),
         halo_pixels_(halo_rows * halo_columns),
         by_halo_columns_(halo_columns) {}
 
+  __device__ bool is_present() const { return channels_ > 0; }
+
   // For both computing warpgroups.
   __device__ void tabulate(Table& table) const {
     for (uint32_t channel = threadIdx.x; channel < channels_; channel += kComputingThreads)
-      table[channel] = norm_.coefficients<float>(0, channel);
+      table[channel % kVectorChannels][channel / kVectorChannels] =
+          norm_.coefficients<float>(0, channel);
     synchronise_computing();
   }
 
@@ -41,7 +45,7 @@ class InputNorm {
     if (channel >= channels_) return;
     Coefficients<float> own[kVectorChannels];
 #pragma unroll
-    for (int c = 0; c < kVectorChannels; ++c) own[c] = table[channel + c];
+    for (int c = 0; c < kVectorChannels; ++c) own[c] = table[c][channel / kVectorChannels];
     uint4* const column = reinterpret_cast<uint4*>(halo) + (vector ^ first % 8);
 #pragma unroll 1
     for (uint32_t pixel = first; pixel < halo_pixels_; pixel += kBatch * step) {
