@@ -65,9 +65,7 @@ def test_every_plan_fits_its_kernels(strategy, gpu, seed):
         p = plan(rows, length, bins, gpu, ids, weights, dtype, draw.random() < 0.2)
         seen.add(p["strategy"])
         assert 0 < p["window_cells"] <= 2**30 and p["shared_bytes"] <= gpu[1]
-        assert p["strategy"] == "bytes" or p["parts"] * 2**31 >= length, (
-            "a block's counts have 32 bits"
-        )
+        assert p["parts"] * 2**31 >= length, "a block's counts have 32 bits"
         if p["strategy"] in ("direct", "merged", "sparse"):
             assert p["lanes"] * p["teams"] in (32, 64, 128, 256, 512, 1024)
             assert p["copies"] <= p["lanes"] and p["slab_bins"] > 0
@@ -78,7 +76,7 @@ def test_every_plan_fits_its_kernels(strategy, gpu, seed):
             assert p["slots"] >= 2 * p["teams"] * length and 8 * p["lanes"] >= length
             assert p["teams"] == 1 or p["slab_bins"] >= bins
         if p["strategy"] == "bytes":
-            assert p["shared_bytes"] >= bins and 255 * p["parts"] < 2**16
+            assert p["shared_bytes"] >= p["slab_bins"] and 255 * p["parts"] < 2**16
         if p["strategy"] == "sorted":
             assert p["ranges"] <= 1024 and p["range_bins"] < 2**16
             assert (p["range_bins"] + 1) * p["cell_bytes"] < gpu[1]
@@ -90,7 +88,7 @@ SHAPES = {
     "direct": [(1, 777, 100), (3001, 9, 5), (140, 700, 30_000)],
     "sparse": [(1, 1, 1), (3001, 3, 70), (3, 1500, 300_007)],
     "merged": [(1, 300_001, 19), (3, 50_001, 70_001)],
-    "bytes": [(1, 700_001, 5), (3, 200_003, 50_001)],
+    "bytes": [(1, 700_001, 5), (3, 200_003, 50_001), (1, 400_009, 150_001)],
     "cached": [(1, 30_001, 100_003)],
     "hashed": [(2, 30_001, 3_000_017)],
     "sorted": [(1, 1_200_007, 6_000_011), (37, 5003, 40_009), (1, 9, 3)],
@@ -130,10 +128,10 @@ def test_strategies_add_and_pair(strategy):
         counts = torch.ones(rows, bins, dtype=torch.long if weights is None else torch.float).cuda()
         with forced(strategy):
             ops.bincount_add_(counts, x.cuda(), None if weights is None else weights.cuda())
+            ran.add(force(strategy))
             check(
                 "confusion_matrix", "cuda", *pairs, classes, 1, weights, 1, layout=LAYOUTS["offset"]
             )
-            ran.add(force(""))
         assert torch.equal(counts.cpu().double(), expected.double())
     assert strategy in ran
 

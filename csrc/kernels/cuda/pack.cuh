@@ -37,12 +37,9 @@ __device__ Pack<T, N> load(const T* address) {
       Raw<sizeof(T) * N>(*reinterpret_cast<const Raw<sizeof(T) * N>*>(address)));
 }
 
-// L2 drops first what is not likely to be read again.
-enum class Reuse { kLikely, kNone };
-
 // Straight from L2. A kernel that reads before `await_previous_kernel` must, since nothing promises
-// that its SM's L1 has dropped older copies by then. Reuse::kNone is not for such a kernel.
-template <int N, Reuse Use = Reuse::kLikely, class T>
+// that its SM's L1 has dropped older copies by then.
+template <int N, class T>
 __device__ Pack<T, N> load_past_l1(const T* address) {
   using Bits = Raw<sizeof(T) * N>;
   if constexpr (sizeof(Bits) < kVectorBytes) {
@@ -50,10 +47,8 @@ __device__ Pack<T, N> load_past_l1(const T* address) {
   } else {
     Bits bits;
 #pragma unroll
-    for (int v = 0; v < sizeof(Bits) / kVectorBytes; ++v) {
-      const uint4* const vector = reinterpret_cast<const uint4*>(address) + v;
-      bits.value[v] = Use == Reuse::kNone ? __ldcs(vector) : __ldcg(vector);
-    }
+    for (int v = 0; v < sizeof(Bits) / kVectorBytes; ++v)
+      bits.value[v] = __ldcg(reinterpret_cast<const uint4*>(address) + v);
     return from_bits<Pack<T, N>>(bits);
   }
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/cuda/count/hashing.cuh"
-#include "kernels/cuda/count/warps.cuh"
+#include "kernels/cuda/count/pooling.cuh"
 
 namespace trt_ops::gpu {
 
@@ -55,7 +55,7 @@ struct Sum {
 
   __device__ Cell term(uint32_t, double weight) const { return weight; }
   __device__ static Cell combine(Cell a, Cell b) { return a + b; }
-  __device__ static void add(Cell* cell, Cell value) { add_in_shared(cell, value); }
+  __device__ static void add(Cell* cell, Cell value) { atomicAdd(cell, value); }
 
   __device__ void flush(uint32_t bin, Cell value) const {
     if (value != 0) atomicAdd(totals + bin, value);

@@ -20,7 +20,7 @@ class AnyItems {
 
   C10_HOST_DEVICE int64_t span() const { return items_.length; }
 
-  template <int K, Reuse = Reuse::kLikely, class Visitor>
+  template <int K, Loads, class Visitor>
   __device__ void visit_tile(uint32_t row, int64_t begin, Team team, Slab slab,
                              Visitor visit) const {
     const int64_t end = min(begin + team.tile, items_.length);

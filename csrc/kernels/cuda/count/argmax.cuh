@@ -89,7 +89,7 @@ __device__ Best<T> merged(Best<T> found, uint32_t lanes) {
 }
 
 // `scores_of(pixel)` returns a function that loads `Width` scores from a given class on.
-template <class T, int Width, class ScoresOf>
+template <class T, int Width, int Batch, class ScoresOf>
 __device__ void find_by_pixels(const ScoreTile<T>& tile, uint32_t lanes_log2, ScoresOf scores_of,
                                int32_t* best) {
   const uint32_t lanes = 1 << lanes_log2, lane = threadIdx.x & (lanes - 1);
@@ -98,11 +98,15 @@ __device__ void find_by_pixels(const ScoreTile<T>& tile, uint32_t lanes_log2, Sc
     const auto scores_at = scores_of(pixel);
     const uint32_t end = pixel < tile.pixels ? tile.classes : 0;
     Best<T> found;
-#pragma unroll Width == 1 ? 8 : 2
-    for (uint32_t c = lane * Width; c < end; c += lanes * Width) {
-      const Pack<T, Width> pack = scores_at(c);
+    // Past the end it meets the last scores again, which cannot beat themselves.
+    for (uint32_t next = lane * Width; next < end; next += Batch * lanes * Width) {
+      const auto place = [&](int b) { return min(next + b * lanes * Width, end - Width); };
+      Pack<T, Width> packs[Batch];
 #pragma unroll
-      for (int i = 0; i < Width; ++i) found.consider(pack.value[i], c + i);
+      for (int b = 0; b < Batch; ++b) packs[b] = scores_at(place(b));
+#pragma unroll
+      for (int i = 0; i < Batch * Width; ++i)
+        found.consider(packs[i / Width].value[i % Width], place(i / Width) + i % Width);
     }
     found = merged(found, lanes);
     if (lane == 0 && pixel < tile.pixels) best[pixel] = found.index;
@@ -130,7 +134,7 @@ struct ByStagedPixels {
     const auto scores_of = [&](uint32_t pixel) {
       return [own = staged + pixel * tile.classes](uint32_t c) { return load<kWidth>(own + c); };
     };
-    find_by_pixels<T, kWidth>(tile, lanes_log2, scores_of, best);
+    find_by_pixels<T, kWidth, Vectors ? 1 : 4>(tile, lanes_log2, scores_of, best);
   }
 };
 
@@ -143,7 +147,7 @@ struct ByPixels {
         return load<1>(own + c * tile.class_stride);
       };
     };
-    find_by_pixels<T, 1>(tile, lanes_log2, scores_of, best);
+    find_by_pixels<T, 1, sizeof(T) < 4 ? 16 : 8>(tile, lanes_log2, scores_of, best);
   }
 };
 

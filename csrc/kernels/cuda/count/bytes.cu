@@ -15,48 +15,51 @@ static_assert(kReaders == kVectorBytes && kMaxByteTables * UINT8_MAX <= UINT16_M
 // [rows, parts, vectors]
 struct Tables {
   uint4* data;
-  uint32_t parts, vectors;
+  uint32_t parts, vectors, slab_bins;
 };
 
 // Four bins share a word, so one that wraps around spills a 1 into the next, which may wrap in
 // turn. The totals make up for both. `before` is the word before the addition.
-__device__ __noinline__ void repair_carry(Count count, uint32_t first_cell, uint32_t key,
-                                          uint32_t bins, uint32_t before) {
+__device__ __noinline__ void repair(Count count, uint32_t first_cell, uint32_t key, uint32_t bins,
+                                    uint32_t before, uint32_t items) {
+  const auto byte = [&] { return before >> key % 4 * 8 & UINT8_MAX; };
   await_previous_kernel();
-  do {
-    count.adjust(first_cell + key, 256);
-    if (++key % 4 == 0 || key == bins) return;
-    count.adjust(first_cell + key, -1);
-  } while ((before >> key % 4 * 8 & UINT8_MAX) == UINT8_MAX);
+  count.adjust(first_cell + key, (byte() + items) / 256 * 256);
+  for (bool spills = byte() + items % 256 > UINT8_MAX; spills && ++key % 4 != 0 && key < bins;) {
+    spills = byte() == UINT8_MAX;
+    count.adjust(first_cell + key, spills ? 255 : -1);
+  }
 }
 
-// A block counts one part of one row, and writes out its table.
+// A block counts one part of one row into one slab, and writes out its table.
 template <class Source>
 __global__ void __launch_bounds__(kMaxThreads, 1)
-    count_bytes(const __grid_constant__ Source source, const Count count, const Slab slab,
+    count_bytes(const __grid_constant__ Source source, const Count count, const Slab whole,
                 const Tables tables, const int32_t tile, const bool follows_zeroing) {
+  // Neighbouring blocks read the same items, for different slabs.
+  const uint32_t slab_begin = blockIdx.x * tables.slab_bins, part = blockIdx.y, row = blockIdx.z;
+  const Slab slab{whole.first + slab_begin, min(tables.slab_bins, whole.bins - slab_begin)};
+  const uint32_t first_cell = row * whole.bins + slab_begin;
   uint32_t* const words = zeroed_shared_memory<uint32_t>(slab.bins);
   __syncthreads();
   if (!follows_zeroing) await_previous_kernel();
   release_next_kernel();
 
-  const uint32_t row = blockIdx.x / tables.parts;
-  RunPooler<Count> pooler;
-  const auto add = [&](int slot, uint32_t key, double) {
-    uint32_t items = 1;
-    if (!pooler.pool(slot, key, items) || key == slab.bins) return;
-    const uint32_t shift = key % 4 * 8, before = atomicAdd(words + key / 4, items << shift);
-    if ((before >> shift & UINT8_MAX) + items > UINT8_MAX)
-      repair_carry(count, row * slab.bins, key, slab.bins, before);
-  };
-  visit_part(source, row, blockIdx.x - row * tables.parts, tables.parts,
-             {threadIdx.x, kMaxThreads, tile}, slab, add);
+  Pooler pooler(count, [&](uint32_t key, uint32_t items, bool) {
+    const uint32_t shift = key % 4 * 8, before = atomicAdd(words + key / 4, items % 256 << shift);
+    const uint32_t sum = (before >> shift & UINT8_MAX) + items;
+    if (sum > UINT8_MAX) repair(count, first_cell, key, slab.bins, before, items);
+  });
+  visit_part(source, row, part, tables.parts, {threadIdx.x, kMaxThreads, tile}, slab,
+             [&](int, uint32_t key, double) { pooler.take(key < slab.bins, key, 1); });
+  pooler.finish();
   __syncthreads();
 
   await_previous_kernel();
-  uint4* const table = tables.data + uint64_t{blockIdx.x} * tables.vectors;
+  uint4* const table =
+      tables.data + (row * tables.parts + part) * tables.vectors + slab_begin / kVectorBytes;
 #pragma unroll 4
-  for (uint32_t i = threadIdx.x; i < tables.vectors; i += kMaxThreads)
+  for (uint32_t i = threadIdx.x; i * kVectorBytes < slab.bins; i += kMaxThreads)
     table[i] = reinterpret_cast<uint4*>(words)[i];
 }
 
@@ -98,13 +101,15 @@ __global__ void __launch_bounds__(kColumns* kReaders)
 void count_in_bytes(const Device& device, const Plan& plan, const Window& window,
                     const Count& count, bool follows_zeroing) {
   const uint32_t rows = window.items.rows, parts = plan.parts;
-  const Scratch scratch = allocate_scratch(rows * parts * plan.shared_bytes);
-  const Tables tables{reinterpret_cast<uint4*>(scratch.get()), parts,
-                      at::ceil_div<uint32_t>(window.bins, kVectorBytes)};
+  const uint32_t vectors = at::ceil_div<uint32_t>(window.bins, kVectorBytes);
+  const Scratch scratch = allocate_scratch(size_t{rows} * parts * vectors * kVectorBytes);
+  const Tables tables{reinterpret_cast<uint4*>(scratch.get()), parts, vectors,
+                      static_cast<uint32_t>(plan.slab_bins)};
+  const dim3 blocks(at::ceil_div(window.bins, tables.slab_bins), parts, rows);
   visit_source<false>(window, [&](const auto& source) {
     using Source = std::decay_t<decltype(source)>;
-    launch<count_bytes<Source>>(device, {rows * parts, kMaxThreads, plan.shared_bytes}, source,
-                                count, Slab{window.first_bin, window.bins}, tables,
+    launch<count_bytes<Source>>(device, {blocks, kMaxThreads, plan.shared_bytes}, source, count,
+                                Slab{window.first_bin, window.bins}, tables,
                                 tile_items(window.items.length, parts, kMaxThreads, Source::kItems),
                                 follows_zeroing);
   });

@@ -10,11 +10,12 @@ namespace trt_ops::gpu {
 
 // A block counts one part of one row. The first id to reach a slot of its cache owns the slot, and
 // other ids go to global memory. Frequent ids come early, so those rarely queue on one address.
+// Sorted ids all go past the cache, since a warp's atomics on adjacent totals count as few.
 template <class Source, class Accumulator>
 __global__ void __launch_bounds__(kCacheThreads)
     count_through_cache(const __grid_constant__ Source source, const Accumulator accumulator,
                         const Slab slab, const uint32_t parts, const int32_t tile,
-                        const int slots_log2, const bool follows_zeroing) {
+                        const int slots_log2, const bool follows_zeroing, const bool bypass) {
   using Cell = typename Accumulator::Cell;
 
   const uint32_t slots = 1 << slots_log2, row = blockIdx.x / parts, first_cell = row * slab.bins;
@@ -25,21 +26,22 @@ __global__ void __launch_bounds__(kCacheThreads)
   if (!follows_zeroing) await_previous_kernel();
   if (Accumulator::kWeighted) release_next_kernel();
 
-  RunPooler<Accumulator> pooler;
-  const auto add = [&](int position, uint32_t key, double weight) {
-    if (position == 0) await_previous_kernel();  // as late as this, to overlap it with the loads
-    Cell value = key < slab.bins ? accumulator.term(first_cell + key, weight) : Cell{};
-    if (!pooler.pool(position, key, value) || key == slab.bins) return;
-
+  Pooler pooler(accumulator, [&](uint32_t key, Cell value, bool rising) {
     const uint32_t slot = hash_slot(key, slots_log2);
-    if (claim_slot(owners + slot, key)) {
+    if (!(rising && bypass) && claim_shared_slot(owners + slot, key)) {
       Accumulator::add(cells + slot, value);
     } else {
       accumulator.flush(first_cell + key, value);
     }
+  });
+  const auto add = [&](int slot, uint32_t key, double weight) {
+    if (slot == 0) await_previous_kernel();  // as late as this, to overlap it with the loads
+    const bool present = key < slab.bins;
+    pooler.take(present, key, present ? accumulator.term(first_cell + key, weight) : Cell{});
   };
-  visit_part(source, row, blockIdx.x - row * parts, parts, {threadIdx.x, kCacheThreads, tile}, slab,
-             add);
+  visit_part<Loads::kSingle>(source, row, blockIdx.x - row * parts, parts,
+                             {threadIdx.x, kCacheThreads, tile}, slab, add);
+  pooler.finish();
   __syncthreads();
 
   await_previous_kernel();
@@ -57,7 +59,7 @@ void launch_cached(const Device& device, const Plan& plan, const Window& window,
       device, shape, source, accumulator, Slab{window.first_bin, window.bins},
       static_cast<uint32_t>(plan.parts),
       tile_items(window.items.length, plan.parts, kCacheThreads, Source::kItems), plan.slots_log2,
-      follows_zeroing);
+      follows_zeroing, bool(knob("BYPASS", 1)));
 }
 
 }  // namespace trt_ops::gpu

@@ -66,7 +66,7 @@ __device__ void visit_stretches(const SortedTiles<Weight>& sorted, uint32_t begi
 template <class Accumulator, class Weight>
 class ShareCounter {
   using Cell = typename Accumulator::Cell;
-  static constexpr uint32_t kLongStretch = 512, kMaxLongStretches = 256;
+  static constexpr uint32_t kLongStretch = kWeighted<Weight> ? 256 : 1024, kMaxLongStretches = 256;
 
  public:
   // Sorted ids put a whole range in a few long stretches, which are set aside for all warps.
@@ -107,11 +107,12 @@ class ShareCounter {
     for (uint32_t first = 0; first < listed; first += kWarp) {
       const uint32_t own = first + lane_in_warp();
       const uint2 stretch = own < listed ? set_aside_.stretches[own] : uint2{};
-      const auto cut = [&](uint32_t part) {
-        const uint32_t even = stretch.x + (stretch.y - stretch.x) * part / warps();
-        return part == 0 ? even : min(at::round_up<uint32_t>(even, kKeysInVector), stretch.y);
-      };
-      add(cut(warp()), cut(warp() + 1));
+      // Each warp gets one cut of whole vectors for all its lanes, as far as the stretch goes.
+      const uint32_t start = stretch.x / kKeysInVector * kKeysInVector;
+      const uint32_t cut =
+          at::round_up(at::ceil_div(stretch.y - start, warps()), kWarp * kKeysInVector);
+      const uint32_t from = start + (warp() + own * 5) % warps() * cut;
+      add(min(max(from, stretch.x), stretch.y), min(from + cut, stretch.y));
     }
     __syncthreads();
     if (threadIdx.x == 0) set_aside_.count = 0;
@@ -153,24 +154,25 @@ class ShareCounter {
 
   __device__ void add(uint32_t begin, uint32_t end) {
     const uint32_t spare = sorted_.ranges.bins;
+    Pooler pooler(Accumulator{},
+                  [&](uint32_t key, Cell value, bool) { Accumulator::add(cells_ + key, value); });
     visit_stretches(sorted_, begin, end, [&](const Piece<Weight>& piece) {
 #pragma unroll
       for (int k = 0; k < kKeysInVector; ++k) {
-        const uint32_t key = k >= piece.from && k < piece.to ? piece.keys.value[k] : spare;
+        const bool present = k >= piece.from && k < piece.to;
         if constexpr (kWeighted<Weight>) {
-          Cell value = piece.weights.value[k];
-          if (pooler_.pool(k, key, value) && key != spare) Accumulator::add(cells_ + key, value);
+          pooler.take(present, piece.keys.value[k], piece.weights.value[k]);
         } else {
-          Accumulator::add(cells_ + key, 1);
+          Accumulator::add(cells_ + (present ? piece.keys.value[k] : spare), 1);
         }
       }
     });
+    if constexpr (kWeighted<Weight>) pooler.finish();
   }
 
   const SortedTiles<Weight>& sorted_;
   LongStretches& set_aside_;
   Cell* const cells_;
-  RunPooler<Accumulator> pooler_;
 };
 
 // A block stays on its SM, and looks up its next share while it counts and stores this one.
@@ -183,6 +185,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   await_previous_kernel();
   const uint32_t shares = sorted.ranges.count + sorted.taken->extra_shares;
   const auto share_at = [&](uint32_t index) {
+    // The first test spares most blocks the wait for `shares`.
     return index < sorted.ranges.count || index < shares ? sorted.shares[index] : Share{};
   };
   Share share = share_at(blockIdx.x);

@@ -16,6 +16,12 @@ __device__ inline bool claim_slot(uint32_t* owner, uint32_t key) {
   return before == 0 || before == key + 1;
 }
 
+// The same in shared memory, where a look costs far less than a compare-and-swap.
+__device__ inline bool claim_shared_slot(uint32_t* owner, uint32_t key) {
+  const uint32_t seen = *static_cast<volatile uint32_t*>(owner);
+  return seen == 0 ? claim_slot(owner, key) : seen == key + 1;
+}
+
 // For a table that cannot fill up.
 __device__ inline uint32_t find_slot(uint32_t* owners, uint32_t key, int slots_log2) {
   uint32_t slot = hash_slot(key, slots_log2);

@@ -89,23 +89,29 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   // Rotated by the warp, since runs are pooled in the same lane of each.
   const uint32_t my_copy = copies > kWarp ? threadIdx.x : threadIdx.x + threadIdx.x / kWarp;
   char* const my_copies = reinterpret_cast<char*>(cells + (my_copy & (copies - 1)));
-  RunPooler<Accumulator> pooler;
-  const auto add = [&](int slot, uint32_t key, double weight) {
-    Cell* const cell = reinterpret_cast<Cell*>(my_copies + key * layout.bin_bytes);
-    if constexpr (Accumulator::kWeighted) {
-      Cell value = key < slab.bins ? accumulator.term(first_cell + key, weight) : Cell{};
-      if (layout.pools && !pooler.pool(slot, team_offset + key, value)) return;
-      if (key < slab.bins) Accumulator::add(cell, value);
-    } else {
-      // Items to leave out land in a spare cell, which is cheaper than a branch.
-      Accumulator::add(cell, 1);
-    }
+  const auto add = [&](uint32_t key, Cell value) {
+    Accumulator::add(reinterpret_cast<Cell*>(my_copies + key * layout.bin_bytes), value);
+  };
+  const auto visit = [&](auto each) {
+    visit_part(source, row, part, layout.parts, team, slab, each);
   };
   if constexpr (Source::kBareIds) {
+    // Items to leave out land in a spare cell, which is cheaper than a branch.
     source.visit_keys(row, part * team.lanes + team.lane, layout.parts * team.lanes, slab,
-                      [&](uint32_t key) { add(0, key, 1); });
+                      [&](uint32_t key) { add(key, 1); });
+  } else if constexpr (!Accumulator::kWeighted) {
+    visit([&](int, uint32_t key, double) { add(key, 1); });
   } else {
-    visit_part(source, row, part, layout.parts, team, slab, add);
+    // The team's offset keeps apart the keys of teams that share a warp.
+    Pooler pooler(accumulator,
+                  [&](uint32_t key, Cell value, bool) { add(key - team_offset, value); });
+    visit([&](int, uint32_t key, double weight) {
+      const bool present = key < slab.bins;
+      const Cell value = present ? accumulator.term(first_cell + key, weight) : Cell{};
+      if (layout.pools) return pooler.take(present, team_offset + key, value);
+      if (present) add(key, value);
+    });
+    pooler.finish();
   }
   __syncthreads();
   if (copies > 1) fold_copies<Accumulator>(cells, slab.bins, copies);

@@ -40,7 +40,7 @@ class PackedItems {
         length_, thread, threads, [&](Wide id) { visit(key(id, slab)); }, ids_ + row * row_stride_);
   }
 
-  template <int K, Reuse Use = Reuse::kLikely, class Visitor>
+  template <int K, Loads How, class Visitor>
   __device__ void visit_tile(uint32_t row, int64_t begin, Team team, Slab slab,
                              Visitor visit) const {
     begin -= reinterpret_cast<uintptr_t>(ids_ + row * row_stride_) / sizeof(Id) & lead_mask_;
@@ -51,14 +51,14 @@ class PackedItems {
     const bool whole =
         aligned && team.tile == team.lanes * K && begin >= 0 && begin + team.tile <= length_;
     // Weights pool across a warp, which must therefore not part ways between its teams.
-    if (Weighted ? __all_sync(~0u, whole) : whole) {
+    if (How == Loads::kVectors && (Weighted ? __all_sync(~0u, whole) : whole)) {
       Pack<Id, kWidth> id_packs[K / kWidth];
       Pack<float, kWidth> weight_packs[K / kWidth] = {};
 #pragma unroll
       for (int p = 0; p < K / kWidth; ++p) {
         const uint32_t first = (team.lane + p * team.lanes) * kWidth;
-        id_packs[p] = load_past_l1<kWidth, Use>(ids + first);
-        if constexpr (Weighted) weight_packs[p] = load_past_l1<kWidth, Use>(weights + first);
+        id_packs[p] = load_past_l1<kWidth>(ids + first);
+        if constexpr (Weighted) weight_packs[p] = load_past_l1<kWidth>(weights + first);
       }
 #pragma unroll
       for (int k = 0; k < K; ++k) {

@@ -129,8 +129,8 @@ class Planner {
       return;
     // A block must write far more than it reads, as long as that leaves no SM idle.
     const int64_t most =
-        std::max<int64_t>(knob("SPAN", 32768), knob("SPANX", 16) * w_.length * w_.item_bytes);
-    const int64_t span_cells = std::clamp<double>(cells_ * w_.out_bytes / (knob("SPANB", 2) * sms_),
+        std::max<int64_t>(knob("SPAN", 32768), knob("SPANX", 4) * w_.length * w_.item_bytes);
+    const int64_t span_cells = std::clamp<double>(cells_ * w_.out_bytes / (knob("SPANB", 1) * sms_),
                                                   knob("SPANMIN", 8192), most) /
                                w_.out_bytes;
     Plan plan{Strategy::kSparse, kMaxWindowCells, 1,
@@ -150,11 +150,14 @@ class Planner {
 
   void consider_bytes() {
     Plan plan{Strategy::kBytes, kMaxWindowCells};
+    plan.slab_bins = at::round_up<int64_t>(even_slab(knob("BSLAB", 100000)), 16);
+    const int64_t slabs = ceil_div(w_.bins, plan.slab_bins);
     plan.parts = std::min<int64_t>(
-        {sms_ / w_.rows, ceil_div<int64_t>(w_.length, kMaxThreads), kMaxByteTables});
-    if (plan.parts == 0 || w_.bins > max_cells(device_, 1)) return;
-    plan.shared_bytes = at::round_up<int64_t>(w_.bins, 16);
-    const double table_bytes = 1.0 * w_.rows * plan.parts * plan.shared_bytes;
+        {sms_ / w_.rows / slabs, ceil_div<int64_t>(w_.length, kMaxThreads), kMaxByteTables});
+    if (plan.parts == 0 || plan.slab_bins > max_cells(device_, 1) || w_.length > kMaxBlockItems)
+      return;
+    plan.shared_bytes = plan.slab_bins;
+    const double table_bytes = 1.0 * w_.rows * plan.parts * (w_.bins + 15);
     if (table_bytes + (w_.totals_are_out ? 0 : cells_ * w_.total_bytes) > w_.scratch_bytes) return;
     const double counting = std::max(read_us(), 3 * scan_us_ * w_.length / plan.parts);
     consider(plan, 4 + totals_us() + counting + 2 * table_bytes / kL2BytesPerUs);
@@ -299,7 +302,7 @@ Ranges plan_ranges(const Device& device, const Workload& w, int64_t rows, int64_
   const int64_t whole = max_range_bins(device, w.cell_bytes),
                 half = (device.shared_bytes / 2 - kReservedSharedBytes) / w.cell_bytes;
   ranges.blocks_per_sm =
-      knob("HALF", 0) && cells > sms * whole && cells <= kMaxRanges * half ? 2 : 1;
+      knob("HALF", 1) && cells > sms * whole && cells <= kMaxRanges * half ? 2 : 1;
   const int64_t fewest = ceil_div(cells, ranges.blocks_per_sm == 2 ? half : whole);
   const int64_t wave = sms * ranges.blocks_per_sm;
   ranges.bins = ceil_div(cells, std::min<int64_t>(at::round_up(fewest, wave), kMaxRanges));

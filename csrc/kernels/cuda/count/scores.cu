@@ -80,10 +80,14 @@ __global__ void __launch_bounds__(kArgmaxThreads, 4) predict(const __grid_consta
 template <class T, class Way>
 void start(const Device& device, Job job, int64_t tile_pixels, size_t stage_bytes = 0) {
   const Scores& scores = job.scores;
-  const int64_t kBlocksPerSm = knob("SBLOCKS", 32);
+  const int64_t kBlocksPerSm =
+      knob("SBLOCKS", 4 * std::clamp<int64_t>(scores.samples * scores.pixels / tile_pixels /
+                                                  (device.multiprocessors * 4 * 6),
+                                              1, 8));
   job.tile_pixels = tile_pixels;
-  job.parts = std::min(at::ceil_div(scores.pixels, tile_pixels),
-                       at::ceil_div(kBlocksPerSm * device.multiprocessors, scores.samples));
+  job.parts =
+      std::min(at::ceil_div(scores.pixels, tile_pixels),
+               std::max<int64_t>(kBlocksPerSm * device.multiprocessors / scores.samples, 1));
   const size_t best_bytes = at::round_up<size_t>(tile_pixels * sizeof(int32_t), kVectorBytes);
   const Launch shape{static_cast<unsigned>(scores.samples * job.parts), kArgmaxThreads,
                      job.matrix_bytes() + best_bytes + stage_bytes};
@@ -112,10 +116,12 @@ void choose_way(const Device& device, Job job) {
         wanted > 2 * kWarp ? kArgmaxThreads : std::clamp<int64_t>(wanted, 1, kWarp));
     return int64_t{kArgmaxThreads} >> job.lanes_log2;  // pixels at once
   };
-  const int64_t kStageBytes = knob("STAGE", 20480);
+  const int64_t kStageBytes = knob("STAGE", device.shared_bytes / 6);
   if (s.class_stride != 1 || s.pixel_stride != s.classes || pixel_bytes > kStageBytes) {
     const int64_t adjacent_lanes =
-        s.class_stride == 1 ? std::min<int64_t>(s.classes / 8, kWarp) : 1;
+        s.class_stride == 1
+            ? (s.classes < 4096 ? std::min<int64_t>(s.classes / 8, kWarp) : kArgmaxThreads)
+            : 1;
     return start<T, ByPixels<T>>(device, job, use_lanes(std::max(busy_lanes, adjacent_lanes)));
   }
   const int64_t room = std::min(kStageBytes / pixel_bytes, kMaxTilePixels);

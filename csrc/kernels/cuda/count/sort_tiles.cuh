@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(kSortThreads, sizeof(Weight) < sizeof(double) 
     if (key < slab.bins) places[slot] = range << 16 | (cell - range * ranges.bins);
     if constexpr (kWeighted<Weight>) my_weights[slot] = weight;
   };
-  source.template visit_tile<kSortItems, Reuse::kNone>(
+  source.template visit_tile<kSortItems, Loads::kVectors>(
       row, int64_t{tile - row * ranges.row_tiles} * ranges.tile_items,
       {threadIdx.x, kSortThreads, static_cast<int32_t>(ranges.tile_items)}, slab, place);
 #pragma unroll

@@ -40,7 +40,8 @@ __global__ void __launch_bounds__(kMaxThreads)
   };
   if (threadIdx.y < rows && threadIdx.x < source.span()) {
     const Team team{threadIdx.x, blockDim.x, static_cast<int32_t>(source.span())};
-    source.template visit_tile<kLoadBatch>(first_row + threadIdx.y, 0, team, slab, add);
+    source.template visit_tile<kLoadBatch, Loads::kSingle>(first_row + threadIdx.y, 0, team, slab,
+                                                           add);
   }
   if (!out.accumulate) {
     zero_span(out.data + uint64_t{first_cell} * layout.out_bytes,

@@ -22,18 +22,21 @@ struct Team {
   int32_t tile;  // items: K for each lane, or fewer to spread a short row over more blocks
 };
 
+// How a source may load a tile. With kSingle, a warp's items in each slot are adjacent.
+enum class Loads { kVectors, kSingle };
+
 // The largest tile, up to `most` items for each lane, that leaves no part of a row idle.
 inline int32_t tile_items(int64_t length, int64_t parts, int64_t lanes, int64_t most) {
   return lanes * std::min(most, at::ceil_div(length, parts * lanes));
 }
 
 // Visits tiles `part`, `part + parts` and so on.
-template <class Source, class Visitor>
+template <Loads How = Loads::kVectors, class Source, class Visitor>
 __device__ void visit_part(const Source& source, uint32_t row, uint32_t part, uint32_t parts,
                            Team team, Slab slab, Visitor visit) {
   const int64_t tile = team.tile;
   for (int64_t begin = part * tile; begin < source.span(); begin += parts * tile) {
-    source.template visit_tile<Source::kItems>(row, begin, team, slab, visit);
+    source.template visit_tile<Source::kItems, How>(row, begin, team, slab, visit);
   }
 }
 

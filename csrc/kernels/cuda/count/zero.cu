@@ -1,5 +1,7 @@
 #include <ATen/ceil_div.h>
 
+#include <cuda/atomic>
+
 #include "kernels/cuda/count/launchers.cuh"
 #include "kernels/cuda/count/zeroing.cuh"
 #include "kernels/cuda/launch.cuh"
@@ -14,8 +16,11 @@ __global__ void __launch_bounds__(kThreads)
     zero_bytes(char* data, uint64_t bytes, bool meanwhile, uint64_t kBlockBytes, int fence) {
   if (!meanwhile) {
     await_previous_kernel();
-    if (fence)
-      __threadfence();  // passes on what that kernel wrote to one that has yet to await this
+    if (fence == 2) __threadfence();
+    if (fence == 1)
+      cuda::atomic_thread_fence(cuda::memory_order_release,
+                                cuda::thread_scope_device);  // passes on what that kernel wrote to
+                                                             // one that has yet to await this
   }
   release_next_kernel();
   zero_span(data + blockIdx.x * kBlockBytes, min(bytes - blockIdx.x * kBlockBytes, kBlockBytes));
