@@ -76,7 +76,7 @@ def test_every_plan_fits_its_kernels(strategy, gpu, seed):
             assert p["slots"] >= 2 * p["teams"] * length and 8 * p["lanes"] >= length
             assert p["teams"] == 1 or p["slab_bins"] >= bins
         if p["strategy"] == "bytes":
-            assert p["shared_bytes"] >= p["slab_bins"] and 255 * p["parts"] < 2**16
+            assert p["shared_bytes"] >= bins and 255 * p["parts"] < 2**16
         if p["strategy"] == "sorted":
             assert p["ranges"] <= 1024 and p["range_bins"] < 2**16
             assert (p["range_bins"] + 1) * p["cell_bytes"] < gpu[1]

@@ -36,7 +36,7 @@ struct Shared {
   char stages[2][kStageBytes];  // a warpgroup's residual, and then its result
   char filters[kFilterSlots][kFilterBytes];
   InputNorm::Table input_norm;
-  RingBarriers halo_ring, filter_ring, stage_ring[2];
+  RingBarriers halo_ring, normalised_ring, filter_ring, stage_ring[2];
 };
 
 __device__ inline int first_channel(const Parameters& p, uint32_t warpgroup) {
@@ -55,6 +55,24 @@ __device__ inline void load_halos(const Parameters& p, Shared& shared) {
       if (tile >= kHaloSlots) prefetch_box(p.input, start_of(tile, channel));
       load_box(shared.halos[ring.slot()], p.input, start_of(tile, channel),
                ring.claim(p.halo_bytes));
+    }
+  }
+}
+
+template <class T>
+__device__ void normalise_halos(const Parameters& p, Shared& shared) {
+  if (!p.input_norm.is_present()) return;
+  RingCursor ring(shared.halo_ring, kHaloSlots);
+  InputNorm::await_table();
+  for (uint32_t tile = 0, tiles = p.walk.own_tiles(); tile < tiles; ++tile) {
+    const Pixel corner = p.walk.corner(tile);
+    const Pixel start{corner.sample, corner.y - p.top_padding, corner.x - p.left_padding};
+#pragma unroll 1
+    for (int channel = 0; channel < p.inputs; channel += kChunkChannels, ring.advance(1)) {
+      ring.await_filled();
+      p.input_norm.apply<T>(shared.input_norm, shared.halos[ring.slot()], start, channel);
+      InputNorm::publish();
+      if (threadIdx.x % kAssistants == 0) ring.fill(shared.normalised_ring);
     }
   }
 }
@@ -105,11 +123,10 @@ class Warpgroup {
         if (p_.epilogue.has_residual)
           load_box(stage(), p_.residual, place, stage_.expect(p_.stage_bytes));
       }
-      if (p_.input_norm.is_present()) normalise(corner, 0);  // during the other warpgroup's turn
       Sums sums = {};
       wgmma::pin(sums);
       if (!p_.splits && tile > 0) await_turn(index_);
-      multiply(sums, corner, /*hands_over=*/!p_.splits && tile + 1 < tiles);
+      multiply(sums, /*hands_over=*/!p_.splits && tile + 1 < tiles);
       finish(sums[0], coefficients);
       if (is_leader()) store_box(p_.out, place, stage());
     }
@@ -154,21 +171,10 @@ class Warpgroup {
     wgmma::commit();
   }
 
-  __device__ void normalise(Pixel corner, int first_input) {
-    const Pixel start{corner.sample, corner.y - p_.top_padding, corner.x - p_.left_padding};
-    halos_.await_filled();
-    p_.input_norm.apply<T>(shared_.input_norm, shared_.halos[halos_.slot()], start, first_input,
-                           p_.splits ? kComputingThreads : kWarpgroup);
-    cuda::ptx::fence_proxy_async(cuda::ptx::space_shared);
-    p_.splits ? synchronise_computing() : synchronise_warpgroup(index_);
-  }
-
-  __device__ void multiply(Sums& sums, Pixel corner, bool hands_over) {
+  __device__ void multiply(Sums& sums, bool hands_over) {
 #pragma unroll 1
     for (int channels = p_.inputs; channels > 0; channels -= kChunkChannels) {
-      if (p_.input_norm.is_present() && channels < p_.inputs)
-        normalise(corner, p_.inputs - channels);
-      halos_.await_filled();
+      halos_.await_filled(p_.input_norm.is_present() ? shared_.normalised_ring : shared_.halo_ring);
       with_steps_for(channels, [&](auto steps) { multiply_chunk<steps>(sums, hands_over); });
       halos_.release(halos_.slot());
       halos_.advance(p_.splits ? 1 : 2);
@@ -253,12 +259,14 @@ __global__ void __launch_bounds__(kBlockThreads, 1)
   Shared& shared = *reinterpret_cast<Shared*>(aligned_shared_memory());
   if (threadIdx.x < kFilterSlots) {
     shared.halo_ring.initialise(threadIdx.x, (p.splits ? 2 : 1) * kWarpgroup / 32);
+    shared.normalised_ring.initialise(threadIdx.x, 1);
     shared.filter_ring.initialise(threadIdx.x, kWarpgroup / 32);
     for (RingBarriers& ring : shared.stage_ring) ring.initialise(threadIdx.x, 1);
   }
   p.whole_filter.prefetch();
-  take_roles([&] { load_halos(p, shared); }, [&] { load_filters(p, shared); },
-             [&](uint32_t index) { Warpgroup<T>(p, shared, index).run(); });
+  take_roles<224>([&] { load_halos(p, shared); }, [&] { load_filters(p, shared); },
+                  [&] { normalise_halos<T>(p, shared); },
+                  [&](uint32_t index) { Warpgroup<T>(p, shared, index).run(); });
 }
 
 }  // namespace trt_ops::gpu::direct

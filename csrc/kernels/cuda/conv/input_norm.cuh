@@ -30,29 +30,37 @@ class InputNorm {
     for (uint32_t channel = threadIdx.x; channel < channels_; channel += kComputingThreads)
       table[channel % kVectorChannels][channel / kVectorChannels] =
           norm_.coefficients<float>(0, channel);
-    synchronise_computing();
+    asm volatile("bar.arrive 6, %0;" ::"n"(kComputingThreads + kAssistants) : "memory");
   }
 
-  // The first `threads` from a multiple of that number share the halo, whose first pixel is
-  // `start`. Each keeps to one vector of channels, in pixels a multiple of 8 apart, which are
-  // swizzled alike.
+  // The rest is for the assistants.
+  __device__ static void await_table() {
+    asm volatile("bar.sync 6, %0;" ::"n"(kComputingThreads + kAssistants) : "memory");
+  }
+
+  __device__ static void publish() {
+    cuda::ptx::fence_proxy_async(cuda::ptx::space_shared);
+    asm volatile("bar.sync 7, %0;" ::"n"(kAssistants) : "memory");
+  }
+
+  // `start` is the halo's first pixel. A thread keeps to one vector of channels, in pixels that are
+  // 8 apart and so are swizzled alike.
   template <class T>
-  __device__ void apply(const Table& table, char* halo, Pixel start, uint32_t first_channel,
-                        uint32_t threads) const {
-    constexpr int kBatch = 5;
+  __device__ void apply(const Table& table, char* halo, Pixel start, uint32_t first_channel) const {
+    constexpr uint32_t kBatch = 3, kStep = kAssistants / 8;
     const uint32_t vector = threadIdx.x % 8, channel = first_channel + vector * kVectorChannels;
-    const uint32_t first = (threadIdx.x & (threads - 1)) / 8, step = threads / 8;
+    const uint32_t first = threadIdx.x % kAssistants / 8;
     if (channel >= channels_) return;
     Coefficients<float> own[kVectorChannels];
 #pragma unroll
     for (int c = 0; c < kVectorChannels; ++c) own[c] = table[c][channel / kVectorChannels];
-    uint4* const column = reinterpret_cast<uint4*>(halo) + (vector ^ first % 8);
+    uint4* const column = reinterpret_cast<uint4*>(halo) + (vector ^ first);
 #pragma unroll 1
-    for (uint32_t pixel = first; pixel < halo_pixels_; pixel += kBatch * step) {
+    for (uint32_t pixel = first; pixel < halo_pixels_; pixel += kBatch * kStep) {
       uint4 bits[kBatch];
 #pragma unroll
       for (int i = 0; i < kBatch; ++i)
-        bits[i] = column[(pixel + i * step < halo_pixels_ ? pixel + i * step : pixel) * 8];
+        bits[i] = column[(pixel + i * kStep < halo_pixels_ ? pixel + i * kStep : pixel) * 8];
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         float values[kVectorChannels];
@@ -60,7 +68,7 @@ class InputNorm {
         for (int c = 0; c < kVectorChannels; ++c)
           values[c] = (channel_of<T>(bits[i], c) + own[c].offset) * own[c].gain + own[c].shift;
         const uint4 result = from_bits<uint4>(rounded<T, kVectorChannels>(values));
-        if (is_in_image(pixel + i * step, start)) column[(pixel + i * step) * 8] = result;
+        if (is_in_image(pixel + i * kStep, start)) column[(pixel + i * kStep) * 8] = result;
       }
     }
   }

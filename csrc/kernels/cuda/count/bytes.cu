@@ -1,7 +1,7 @@
 // Strategy::kBytes. With a byte for each bin, shared memory holds a language model's vocabulary,
 // and the blocks' tables are so small that adding them up beats flushing them with atomics.
 #include "kernels/cuda/count/launchers.cuh"
-#include "kernels/cuda/count/sources.cuh"
+#include "kernels/cuda/count/packed_items.cuh"
 #include "kernels/cuda/count/zeroing.cuh"
 #include "kernels/cuda/launch.cuh"
 
@@ -15,7 +15,7 @@ static_assert(kReaders == kVectorBytes && kMaxByteTables * UINT8_MAX <= UINT16_M
 // [rows, parts, vectors]
 struct Tables {
   uint4* data;
-  uint32_t parts, vectors, slab_bins;
+  uint32_t parts, vectors;
 };
 
 // Four bins share a word, so one that wraps around spills a 1 into the next, which may wrap in
@@ -31,35 +31,39 @@ __device__ __noinline__ void repair(Count count, uint32_t first_cell, uint32_t k
   }
 }
 
-// A block counts one part of one row into one slab, and writes out its table.
+// A block counts one part of one row, and writes out its table.
 template <class Source>
 __global__ void __launch_bounds__(kMaxThreads, 1)
-    count_bytes(const __grid_constant__ Source source, const Count count, const Slab whole,
-                const Tables tables, const int32_t tile, const bool follows_zeroing) {
-  // Neighbouring blocks read the same items, for different slabs.
-  const uint32_t slab_begin = blockIdx.x * tables.slab_bins, part = blockIdx.y, row = blockIdx.z;
-  const Slab slab{whole.first + slab_begin, min(tables.slab_bins, whole.bins - slab_begin)};
-  const uint32_t first_cell = row * whole.bins + slab_begin;
+    count_bytes(const __grid_constant__ Source source, const Count count, const Slab slab,
+                const Tables tables, const bool follows_zeroing) {
+  const uint32_t part = blockIdx.x, row = blockIdx.y;
   uint32_t* const words = zeroed_shared_memory<uint32_t>(slab.bins);
   __syncthreads();
   if (!follows_zeroing) await_previous_kernel();
   release_next_kernel();
 
-  Pooler pooler(count, [&](uint32_t key, uint32_t items, bool) {
-    const uint32_t shift = key % 4 * 8, before = atomicAdd(words + key / 4, items % 256 << shift);
-    const uint32_t sum = (before >> shift & UINT8_MAX) + items;
-    if (sum > UINT8_MAX) repair(count, first_cell, key, slab.bins, before, items);
-  });
-  visit_part(source, row, part, tables.parts, {threadIdx.x, kMaxThreads, tile}, slab,
-             [&](int, uint32_t key, double) { pooler.take(key < slab.bins, key, 1); });
-  pooler.finish();
+  // A thread holds on to a key for as long as it repeats, which spares one bin most of its carries.
+  uint32_t held = slab.bins, items = 0;
+  const auto take = [&](uint32_t key) {
+    if (key != held) {
+      if (held != slab.bins) {
+        const uint32_t shift = held % 4 * 8,
+                       before = atomicAdd(words + held / 4, items % 256 << shift);
+        if ((before >> shift & UINT8_MAX) + items > UINT8_MAX)
+          repair(count, row * slab.bins, held, slab.bins, before, items);
+      }
+      held = key, items = 0;
+    }
+    ++items;
+  };
+  source.visit_keys(row, part * kMaxThreads + threadIdx.x, tables.parts * kMaxThreads, slab, take);
+  take(slab.bins);
   __syncthreads();
 
   await_previous_kernel();
-  uint4* const table =
-      tables.data + (row * tables.parts + part) * tables.vectors + slab_begin / kVectorBytes;
+  uint4* const table = tables.data + (row * tables.parts + part) * tables.vectors;
 #pragma unroll 4
-  for (uint32_t i = threadIdx.x; i * kVectorBytes < slab.bins; i += kMaxThreads)
+  for (uint32_t i = threadIdx.x; i < tables.vectors; i += kMaxThreads)
     table[i] = reinterpret_cast<uint4*>(words)[i];
 }
 
@@ -103,16 +107,17 @@ void count_in_bytes(const Device& device, const Plan& plan, const Window& window
   const uint32_t rows = window.items.rows, parts = plan.parts;
   const uint32_t vectors = at::ceil_div<uint32_t>(window.bins, kVectorBytes);
   const Scratch scratch = allocate_scratch(size_t{rows} * parts * vectors * kVectorBytes);
-  const Tables tables{reinterpret_cast<uint4*>(scratch.get()), parts, vectors,
-                      static_cast<uint32_t>(plan.slab_bins)};
-  const dim3 blocks(at::ceil_div(window.bins, tables.slab_bins), parts, rows);
-  visit_source<false>(window, [&](const auto& source) {
-    using Source = std::decay_t<decltype(source)>;
-    launch<count_bytes<Source>>(device, {blocks, kMaxThreads, plan.shared_bytes}, source, count,
-                                Slab{window.first_bin, window.bins}, tables,
-                                tile_items(window.items.length, parts, kMaxThreads, Source::kItems),
-                                follows_zeroing);
-  });
+  const Tables tables{reinterpret_cast<uint4*>(scratch.get()), parts, vectors};
+  const auto start = [&](const auto& source) {
+    launch<count_bytes<std::decay_t<decltype(source)>>>(
+        device, {dim3(parts, rows), kMaxThreads, plan.shared_bytes}, source, count,
+        Slab{window.first_bin, window.bins}, tables, follows_zeroing);
+  };
+  if (c10::elementSize(window.items.ids.dtype) == sizeof(uint32_t)) {
+    start(PackedItems<uint32_t, false>(window.items));
+  } else {
+    start(PackedItems<uint64_t, false>(window.items));
+  }
   const dim3 grid(at::ceil_div<uint32_t>(tables.vectors, kColumns), rows);
   launch<add_tables>(device, {grid, dim3(kColumns, kReaders)}, tables, count, window.bins);
 }

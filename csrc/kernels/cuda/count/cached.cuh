@@ -11,11 +11,11 @@ namespace trt_ops::gpu {
 // A block counts one part of one row. The first id to reach a slot of its cache owns the slot, and
 // other ids go to global memory. Frequent ids come early, so those rarely queue on one address.
 // Sorted ids all go past the cache, since a warp's atomics on adjacent totals count as few.
-template <class Source, class Accumulator>
+template <int K, class Source, class Accumulator>
 __global__ void __launch_bounds__(kCacheThreads)
     count_through_cache(const __grid_constant__ Source source, const Accumulator accumulator,
                         const Slab slab, const uint32_t parts, const int32_t tile,
-                        const int slots_log2, const bool follows_zeroing, const bool bypass) {
+                        const int slots_log2, const bool follows_zeroing) {
   using Cell = typename Accumulator::Cell;
 
   const uint32_t slots = 1 << slots_log2, row = blockIdx.x / parts, first_cell = row * slab.bins;
@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(kCacheThreads)
 
   Pooler pooler(accumulator, [&](uint32_t key, Cell value, bool rising) {
     const uint32_t slot = hash_slot(key, slots_log2);
-    if (!(rising && bypass) && claim_shared_slot(owners + slot, key)) {
+    if (!rising && claim_shared_slot(owners + slot, key)) {
       Accumulator::add(cells + slot, value);
     } else {
       accumulator.flush(first_cell + key, value);
@@ -39,8 +39,8 @@ __global__ void __launch_bounds__(kCacheThreads)
     const bool present = key < slab.bins;
     pooler.take(present, key, present ? accumulator.term(first_cell + key, weight) : Cell{});
   };
-  visit_part<Loads::kSingle>(source, row, blockIdx.x - row * parts, parts,
-                             {threadIdx.x, kCacheThreads, tile}, slab, add);
+  visit_part<K, Loads::kSingle>(source, row, blockIdx.x - row * parts, parts,
+                                {threadIdx.x, kCacheThreads, tile}, slab, add);
   pooler.finish();
   __syncthreads();
 
@@ -55,11 +55,12 @@ void launch_cached(const Device& device, const Plan& plan, const Window& window,
                    const Source& source, const Accumulator& accumulator, bool follows_zeroing) {
   const Launch shape{static_cast<unsigned>(window.items.rows * plan.parts), kCacheThreads,
                      plan.shared_bytes};
-  launch<count_through_cache<Source, Accumulator>>(
-      device, shape, source, accumulator, Slab{window.first_bin, window.bins},
-      static_cast<uint32_t>(plan.parts),
-      tile_items(window.items.length, plan.parts, kCacheThreads, Source::kItems), plan.slots_log2,
-      follows_zeroing, bool(knob("BYPASS", 1)));
+  const int32_t tile = tile_items(window.items.length, plan.parts, kCacheThreads, kLoadBatch);
+  visit_items_each(tile > kCacheThreads, [&](auto each) {
+    launch<count_through_cache<each, Source, Accumulator>>(
+        device, shape, source, accumulator, Slab{window.first_bin, window.bins},
+        static_cast<uint32_t>(plan.parts), tile, plan.slots_log2, follows_zeroing);
+  });
 }
 
 }  // namespace trt_ops::gpu

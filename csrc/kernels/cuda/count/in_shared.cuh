@@ -93,7 +93,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
     Accumulator::add(reinterpret_cast<Cell*>(my_copies + key * layout.bin_bytes), value);
   };
   const auto visit = [&](auto each) {
-    visit_part(source, row, part, layout.parts, team, slab, each);
+    visit_part<Source::kItems, Loads::kVectors>(source, row, part, layout.parts, team, slab, each);
   };
   if constexpr (Source::kBareIds) {
     // Items to leave out land in a spare cell, which is cheaper than a branch.

@@ -46,43 +46,46 @@ class PackedItems {
     begin -= reinterpret_cast<uintptr_t>(ids_ + row * row_stride_) / sizeof(Id) & lead_mask_;
     const Id* const ids = ids_ + row * row_stride_ + begin;
     const float* const weights = Weighted ? weights_ + row * row_stride_ + begin : nullptr;
-    const bool aligned = reinterpret_cast<uintptr_t>(ids) % alignof(Pack<Id, kWidth>) == 0 &&
-                         reinterpret_cast<uintptr_t>(weights) % kVectorBytes == 0;
-    const bool whole =
-        aligned && team.tile == team.lanes * K && begin >= 0 && begin + team.tile <= length_;
-    // Weights pool across a warp, which must therefore not part ways between its teams.
-    if (How == Loads::kVectors && (Weighted ? __all_sync(~0u, whole) : whole)) {
-      Pack<Id, kWidth> id_packs[K / kWidth];
-      Pack<float, kWidth> weight_packs[K / kWidth] = {};
+    if constexpr (How == Loads::kVectors) {
+      const bool aligned = reinterpret_cast<uintptr_t>(ids) % alignof(Pack<Id, kWidth>) == 0 &&
+                           reinterpret_cast<uintptr_t>(weights) % kVectorBytes == 0;
+      const bool whole =
+          aligned && team.tile == team.lanes * K && begin >= 0 && begin + team.tile <= length_;
+      // Weights pool across a warp, which must therefore not part ways between its teams.
+      if (Weighted ? __all_sync(~0u, whole) : whole) {
+        Pack<Id, kWidth> id_packs[K / kWidth];
+        Pack<float, kWidth> weight_packs[K / kWidth] = {};
 #pragma unroll
-      for (int p = 0; p < K / kWidth; ++p) {
-        const uint32_t first = (team.lane + p * team.lanes) * kWidth;
-        id_packs[p] = load_past_l1<kWidth>(ids + first);
-        if constexpr (Weighted) weight_packs[p] = load_past_l1<kWidth>(weights + first);
-      }
+        for (int p = 0; p < K / kWidth; ++p) {
+          const uint32_t first = (team.lane + p * team.lanes) * kWidth;
+          id_packs[p] = load_past_l1<kWidth>(ids + first);
+          if constexpr (Weighted) weight_packs[p] = load_past_l1<kWidth>(weights + first);
+        }
 #pragma unroll
-      for (int k = 0; k < K; ++k) {
-        visit(k, key(element(id_packs[k / kWidth], k % kWidth), slab),
-              weight_packs[k / kWidth].value[k % kWidth]);
+        for (int k = 0; k < K; ++k) {
+          visit(k, key(element(id_packs[k / kWidth], k % kWidth), slab),
+                weight_packs[k / kWidth].value[k % kWidth]);
+        }
+        return;
       }
-      return;
     }
+    constexpr int kBatch = std::min(K, kLoadBatch);
     const int32_t from = max(-begin, int64_t{0}), to = min(length_ - begin, int64_t{team.tile});
 #pragma unroll
-    for (int batch = 0; batch < K; batch += kLoadBatch) {
+    for (int batch = 0; batch < K; batch += kBatch) {
       if (static_cast<int32_t>(batch * team.lanes) >= to) break;
-      Id loaded[kLoadBatch] = {};
-      float loaded_weights[kLoadBatch] = {};
+      Id loaded[kBatch] = {};
+      float loaded_weights[kBatch] = {};
       const auto index = [&](int k) -> int32_t { return team.lane + (batch + k) * team.lanes; };
       const auto present = [&](int k) { return index(k) >= from && index(k) < to; };
 #pragma unroll
-      for (int k = 0; k < kLoadBatch; ++k) {
+      for (int k = 0; k < kBatch; ++k) {
         if (static_cast<int32_t>((batch + k) * team.lanes) >= to) break;
         if (present(k)) loaded[k] = __ldcg(ids + index(k));
         if (Weighted && present(k)) loaded_weights[k] = __ldcg(weights + index(k));
       }
 #pragma unroll
-      for (int k = 0; k < kLoadBatch; ++k) {
+      for (int k = 0; k < kBatch; ++k) {
         if (static_cast<int32_t>((batch + k) * team.lanes) >= to) break;
         visit(batch + k, present(k) ? key(loaded[k], slab) : slab.bins, loaded_weights[k]);
       }

@@ -140,7 +140,8 @@ class Planner {
     plan.teams = c10::llvm::PowerOf2Floor(std::max<int64_t>(rows, 1));
     const int64_t items = plan.teams * w_.length;
     plan.lanes =
-        std::clamp<int64_t>(power_of_two(items / 4), kSmallBlock, kMaxThreads) / plan.teams;
+        std::clamp<int64_t>(power_of_two(items / knob("EACH", 4)), kSmallBlock, kMaxThreads) /
+        plan.teams;
     plan.slots_log2 = std::max(hash_slots_log2(items), 2);
     plan.shared_bytes = slot_bytes << plan.slots_log2;
     const double blocks =
@@ -150,14 +151,13 @@ class Planner {
 
   void consider_bytes() {
     Plan plan{Strategy::kBytes, kMaxWindowCells};
-    plan.slab_bins = at::round_up<int64_t>(even_slab(knob("BSLAB", 100000)), 16);
-    const int64_t slabs = ceil_div(w_.bins, plan.slab_bins);
     plan.parts = std::min<int64_t>(
-        {sms_ / w_.rows / slabs, ceil_div<int64_t>(w_.length, kMaxThreads), kMaxByteTables});
-    if (plan.parts == 0 || plan.slab_bins > max_cells(device_, 1) || w_.length > kMaxBlockItems)
+        {sms_ / w_.rows, ceil_div<int64_t>(w_.length, kMaxThreads), kMaxByteTables});
+    plan.shared_bytes = at::round_up<int64_t>(w_.bins, 16);
+    if (w_.reading != Reading::kPacked || w_.item_bytes < 4 || plan.parts == 0 ||
+        w_.bins > max_cells(device_, 1) || w_.length > kMaxBlockItems)
       return;
-    plan.shared_bytes = plan.slab_bins;
-    const double table_bytes = 1.0 * w_.rows * plan.parts * (w_.bins + 15);
+    const double table_bytes = 1.0 * w_.rows * plan.parts * plan.shared_bytes;
     if (table_bytes + (w_.totals_are_out ? 0 : cells_ * w_.total_bytes) > w_.scratch_bytes) return;
     const double counting = std::max(read_us(), 3 * scan_us_ * w_.length / plan.parts);
     consider(plan, 4 + totals_us() + counting + 2 * table_bytes / kL2BytesPerUs);

@@ -31,9 +31,10 @@ __device__ inline uint32_t take_together(uint32_t* counters, uint32_t index) {
 template <class Source, class Weight>
 __global__ void __launch_bounds__(kSortThreads, sizeof(Weight) < sizeof(double) ? 2 : 1)
     sort_tiles(const __grid_constant__ Source source, const SortedTiles<Weight> sorted,
-               const Slab slab, int crowd) {
+               const Slab slab) {
   using Scan = cub::BlockScan<uint32_t, kSortThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   constexpr int kRangesEach = kMaxRanges / kSortThreads;
+  constexpr int kCrowdedLanes = 6;  // that share their neighbour's range
   constexpr uint32_t kLeftOut = kMaxRanges << 16;
   __shared__ typename Scan::TempStorage scan;
   __shared__ uint32_t next[kMaxRanges + 1];  // each range's items, and then its next free position
@@ -65,7 +66,7 @@ __global__ void __launch_bounds__(kSortThreads, sizeof(Weight) < sizeof(double) 
   }
   const bool like_neighbour = (shuffle_up(places[0], 1) ^ places[0]) >> 16 == 0;
   const bool crowded =
-      __popc(__ballot_sync(kAllLanes, like_neighbour && places[0] != kLeftOut)) > crowd;
+      __popc(__ballot_sync(kAllLanes, like_neighbour && places[0] != kLeftOut)) > kCrowdedLanes;
   __syncthreads();
 
   uint32_t starts[kRangesEach], kept;

@@ -34,8 +34,7 @@ void launch_sorted(const Device& device, const Ranges& ranges, const Window& win
 
   const size_t tile_bytes = ranges.tile_items * (sizeof(uint16_t) + kWeightBytes);
   launch<sort_tiles<Source, Weight>>(device, {ranges.tiles, kSortThreads, tile_bytes}, source,
-                                     sorted, Slab{window.first_bin, window.bins},
-                                     int(knob("CROWD", 6)));
+                                     sorted, Slab{window.first_bin, window.bins});
   launch<share_ranges<Accumulator, Weight>>(device, {ranges.count, kSharingThreads}, sorted,
                                             accumulator,
                                             sorted.totals_are_out && window.out.accumulate);

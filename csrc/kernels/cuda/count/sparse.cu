@@ -17,7 +17,7 @@ struct SparseLayout {
 
 // A block owns adjacent cells of the result: one slab of a row, or blockDim.y whole rows. It counts
 // their items in a hash table, writes zeros at full speed, and then stores the few totals.
-template <class Accumulator>
+template <int K, class Accumulator>
 __global__ void __launch_bounds__(kMaxThreads)
     count_sparse_rows(const __grid_constant__ AnyItems<Accumulator::kWeighted> source,
                       const SparseLayout layout, const Histogram out) {
@@ -33,16 +33,18 @@ __global__ void __launch_bounds__(kMaxThreads)
   __syncthreads();
   await_previous_kernel();
 
+  Pooler pooler(Accumulator{}, [&](uint32_t cell, Cell value, bool) {
+    Accumulator::add(cells + find_slot(owners, cell, layout.slots_log2), value);
+  });
   const auto add = [&](int, uint32_t key, double weight) {
-    if (key == slab.bins) return;
-    const uint32_t slot = find_slot(owners, threadIdx.y * slab.bins + key, layout.slots_log2);
-    Accumulator::add(cells + slot, Accumulator::kWeighted ? weight : 1);
+    pooler.take(key < slab.bins && threadIdx.y < rows, threadIdx.y * slab.bins + key,
+                Accumulator::kWeighted ? weight : 1);
   };
-  if (threadIdx.y < rows && threadIdx.x < source.span()) {
-    const Team team{threadIdx.x, blockDim.x, static_cast<int32_t>(source.span())};
-    source.template visit_tile<kLoadBatch, Loads::kSingle>(first_row + threadIdx.y, 0, team, slab,
-                                                           add);
-  }
+  // Teams past the last row read it again, to keep their warp together.
+  const Team team{threadIdx.x, blockDim.x, static_cast<int32_t>(source.span())};
+  source.template visit_tile<K, Loads::kSingle>(first_row + min(threadIdx.y, rows - 1), 0, team,
+                                                slab, add);
+  pooler.finish();
   if (!out.accumulate) {
     zero_span(out.data + uint64_t{first_cell} * layout.out_bytes,
               rows * slab.bins * layout.out_bytes);
@@ -67,8 +69,10 @@ void start(const Device& device, const Plan& plan, const Window& window) {
   layout.out_bytes = c10::elementSize(window.out.dtype);
   const Launch shape{at::ceil_div<uint32_t>(layout.rows, plan.teams) * layout.slabs,
                      dim3(plan.lanes, plan.teams), plan.shared_bytes, /*chained=*/false};
-  launch<count_sparse_rows<Accumulator>>(
-      device, shape, AnyItems<Accumulator::kWeighted>(window.items), layout, window.out);
+  visit_items_each(window.items.length > plan.lanes, [&](auto each) {
+    launch<count_sparse_rows<each, Accumulator>>(
+        device, shape, AnyItems<Accumulator::kWeighted>(window.items), layout, window.out);
+  });
 }
 
 }  // namespace

@@ -30,13 +30,21 @@ inline int32_t tile_items(int64_t length, int64_t parts, int64_t lanes, int64_t 
   return lanes * std::min(most, at::ceil_div(length, parts * lanes));
 }
 
+// Calls `visit` with a thread's items in a tile, as a constant. A short kernel spends its time on
+// fetching instructions, so it is worth having without the unrolling.
+template <class Visitor>
+void visit_items_each(bool several, Visitor visit) {
+  several ? visit(std::integral_constant<int, kLoadBatch>{})
+          : visit(std::integral_constant<int, 1>{});
+}
+
 // Visits tiles `part`, `part + parts` and so on.
-template <Loads How = Loads::kVectors, class Source, class Visitor>
+template <int K, Loads How, class Source, class Visitor>
 __device__ void visit_part(const Source& source, uint32_t row, uint32_t part, uint32_t parts,
                            Team team, Slab slab, Visitor visit) {
   const int64_t tile = team.tile;
   for (int64_t begin = part * tile; begin < source.span(); begin += parts * tile) {
-    source.template visit_tile<Source::kItems, How>(row, begin, team, slab, visit);
+    source.template visit_tile<K, How>(row, begin, team, slab, visit);
   }
 }
 

@@ -1,7 +1,5 @@
 #include <ATen/ceil_div.h>
 
-#include <cuda/atomic>
-
 #include "kernels/cuda/count/launchers.cuh"
 #include "kernels/cuda/count/zeroing.cuh"
 #include "kernels/cuda/launch.cuh"
@@ -12,27 +10,20 @@ namespace {
 constexpr int kThreads = 256;
 constexpr uint64_t kBlockBytes = 4 * kThreads * kVectorBytes;
 
-__global__ void __launch_bounds__(kThreads)
-    zero_bytes(char* data, uint64_t bytes, bool meanwhile, uint64_t kBlockBytes, int fence) {
+__global__ void __launch_bounds__(kThreads) zero_bytes(char* data, uint64_t bytes, bool meanwhile) {
   if (!meanwhile) {
     await_previous_kernel();
-    if (fence == 2) __threadfence();
-    if (fence == 1)
-      cuda::atomic_thread_fence(cuda::memory_order_release,
-                                cuda::thread_scope_device);  // passes on what that kernel wrote to
-                                                             // one that has yet to await this
+    __threadfence();  // passes on what that kernel wrote, to one that has yet to await this
   }
   release_next_kernel();
   zero_span(data + blockIdx.x * kBlockBytes, min(bytes - blockIdx.x * kBlockBytes, kBlockBytes));
-  // Whoever awaits this kernel then has awaited the previous one too.
+  // Whoever awaits this kernel has then awaited the previous one too.
   if (meanwhile && blockIdx.x == gridDim.x - 1) await_previous_kernel();
 }
 
 void start(const Device& device, void* data, uint64_t bytes, bool meanwhile) {
-  const uint64_t kBlockBytes = knob("ZB", 16384);
   const unsigned blocks = at::ceil_div(bytes, kBlockBytes);
-  launch<zero_bytes>(device, {blocks, kThreads}, static_cast<char*>(data), bytes, meanwhile,
-                     kBlockBytes, int(knob("FENCE", 1)));
+  launch<zero_bytes>(device, {blocks, kThreads}, static_cast<char*>(data), bytes, meanwhile);
 }
 
 }  // namespace

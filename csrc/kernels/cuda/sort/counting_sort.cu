@@ -13,7 +13,7 @@ using namespace sorting;
 
 constexpr int kDigitBits = 9;
 // Up to this many ids, comparing each with all is quickest. A key and its index then share 32 bits.
-constexpr int kIndexBits = 12, kMaxCompared = 1 << kIndexBits, kMaxComparedSize = 1 << 14;
+constexpr int kIndexBits = 11, kMaxCompared = 1 << kIndexBits, kMaxComparedSize = 1 << 14;
 // Up to here each block counts all the ids itself, which saves two launches.
 constexpr int64_t kMaxRecounted = 1 << 14;
 constexpr int kComparingThreads = 1024, kComparedAtOnce = 4 * kWarp;
@@ -54,14 +54,23 @@ __global__ void __launch_bounds__(kComparingThreads)
   pass.order.store(before, task);
 }
 
-__global__ void __launch_bounds__(kThreads, 2) count_chunks(const __grid_constant__ Pass pass) {
+// A scattered store to a sector that L2 lacks must fetch it from DRAM. With `warms`, whole sectors
+// are written first.
+__global__ void __launch_bounds__(kThreads, 2)
+    count_chunks(const __grid_constant__ Pass pass, const bool warms) {
   uint32_t* const counts = zeroed_shared_memory<uint32_t>(pass.buckets * sizeof(uint32_t));
   __syncthreads();
   await_previous_kernel();
   release_next_kernel();
   const int64_t begin = blockIdx.x * pass.chunk_items;
   visit_buckets(pass, begin, min(begin + pass.chunk_items, pass.length),
-                [&](int64_t, uint32_t bucket) { atomicAdd(counts + bucket, 1); });
+                [&](int64_t index, uint32_t bucket) {
+                  atomicAdd(counts + bucket, 1);
+                  if (!warms) return;
+                  pass.order.store(index, 0);
+                  if (pass.sorted_keys.data) pass.sorted_keys.store(index, 0);
+                  if (pass.earlier_order.data && pass.inverse.data) pass.inverse.store(index, 0);
+                });
   __syncthreads();
   for (uint32_t bucket = threadIdx.x; bucket < pass.buckets; bucket += kThreads)
     pass.chunk_counts[bucket * (pass.chunks + 1) + blockIdx.x] = counts[bucket];
@@ -113,7 +122,8 @@ void run_pass(const Device& device, Pass pass) {
     counts = allocate_scratch(pass.buckets * (pass.chunks + 1) * sizeof(int64_t));
     pass.chunk_counts = reinterpret_cast<int64_t*>(counts.get());
     const size_t bytes = at::round_up<size_t>(pass.buckets * sizeof(uint32_t), kVectorBytes);
-    launch<count_chunks>(device, {pass.chunks, kThreads, bytes}, pass);
+    launch<count_chunks>(device, {pass.chunks, kThreads, bytes}, pass,
+                         knob("WARM", 1) && pass.length * 32 <= device.l2_bytes);
     launch<scan_chunks>(device, {pass.buckets, kThreads}, pass.chunk_counts, pass.chunks);
   }
   if (pass.length > UINT32_MAX) return place<true, uint64_t>(device, pass);
