@@ -29,6 +29,9 @@ thread_local const char* last_name = "";
 
 const char* name_of(const Plan& plan) { return kNames[static_cast<int>(plan.strategy)]; }
 
+// The time of two things that overlap, but not perfectly.
+double overlapped(double a, double b) { return std::max(a, b) + std::min(a, b) / 8; }
+
 int64_t power_of_two(int64_t at_least) {
   return c10::llvm::PowerOf2Ceil(std::max<int64_t>(at_least, 1));
 }
@@ -51,9 +54,9 @@ class Planner {
         l2_bytes_(kUsableL2 * device.l2_bytes),
         items_(static_cast<double>(w_.rows) * w_.length),
         cells_(static_cast<double>(w_.rows) * w_.bins),
-        scan_us_(std::max(w_.item_bytes / kSmBytesPerUs,
-                          1 / (w_.weighted ? kSmSkippedSumsPerUs : kSmCountsPerUs))),
-        item_us_(w_.weighted ? 1 / kSmSumsPerUs : scan_us_) {}
+        c_(w_.weighted ? kSums : kCounts),
+        read_item_us_(std::max(w_.item_bytes / kSmBytesPerUs, 1 / c_.reads_per_us)),
+        add_item_us_(std::max(read_item_us_, 1 / c_.adds_per_us)) {}
 
   Plan choose() {
     if (!w_.deterministic) consider_direct();
@@ -95,16 +98,16 @@ class Planner {
   // Zeroing the totals and, unless they are the result, converting them.
   double totals_us() const {
     if (w_.totals_are_out) return write_us();
-    return kMergeUs + write_us() + 2 * cells_ * w_.total_bytes / kDramBytesPerUs;
+    return kConvertUs + write_us() + 2 * cells_ * w_.total_bytes / kDramBytesPerUs;
   }
 
   double shared_memory_us(const Plan& plan) const {
     const double slabs = ceil_div(w_.bins, plan.slab_bins), blocks = w_.rows * slabs * plan.parts;
     // Ids may well crowd into a few slabs.
     const double item_us =
-        std::max(scan_us_, item_us_ / std::min(slabs, std::max(1.0, blocks / sms_)));
-    const double each = item_us * w_.length / plan.parts + plan.slab_bins / kSmCellsPerUs +
-                        (slabs > 1 ? kBlockUs : 0);
+        std::max(read_item_us_, add_item_us_ / std::min(slabs, std::max(1.0, blocks / sms_)));
+    const double each = item_us * w_.length / plan.parts + plan.slab_bins / c_.cells_per_us +
+                        (slabs > 1 ? c_.block_us : 0);
     return std::max(read_us(), std::max(1.0, blocks / sms_) * each);
   }
 
@@ -118,8 +121,8 @@ class Planner {
     const Plan plan{Strategy::kDirect, kMaxWindowCells, 1, slab};
     // Blocks too large to share an SM overlap counting and writing only in part.
     const double counting = shared_memory_us(plan), writing = write_us();
-    consider(plan, std::max(counting, writing) +
-                       (slab > kSmallSlabBins ? std::min(counting, writing) / 2 : 0));
+    consider(plan, c_.direct_us + (slab > kSmallSlabBins ? std::hypot(counting, writing)
+                                                         : overlapped(counting, writing)));
   }
 
   void consider_sparse() {
@@ -129,10 +132,10 @@ class Planner {
       return;
     // A block must write far more than it reads, as long as that leaves no SM idle.
     const int64_t most =
-        std::max<int64_t>(knob("SPAN", 32768), knob("SPANX", 4) * w_.length * w_.item_bytes);
-    const int64_t span_cells = std::clamp<double>(cells_ * w_.out_bytes / (knob("SPANB", 1) * sms_),
-                                                  knob("SPANMIN", 8192), most) /
-                               w_.out_bytes;
+        std::max(kUsualSpanBytes, knob("SPANX", kSpanBytesPerByteRead) * w_.length * w_.item_bytes);
+    const int64_t span_bytes =
+        std::clamp<double>(cells_ * w_.out_bytes / sms_, kMinSpanBytes, most);
+    const int64_t span_cells = span_bytes / w_.out_bytes;
     Plan plan{Strategy::kSparse, kMaxWindowCells, 1,
               at::round_up<int64_t>(even_slab(span_cells), 32)};
     const int64_t rows = std::min(
@@ -146,7 +149,10 @@ class Planner {
     plan.shared_bytes = slot_bytes << plan.slots_log2;
     const double blocks =
         ceil_div<int64_t>(w_.rows, plan.teams) * ceil_div(w_.bins, plan.slab_bins);
-    consider(plan, std::max(write_us(), ceil(blocks / sms_) * items / 2e3) + items_ / cells_ * 4);
+    const double counting = std::ceil(blocks / sms_) * items / c_.sparse_reads_per_us +
+                            items_ / std::min<double>(blocks, sms_) / c_.sparse_adds_per_us;
+    const double late_stores = span_bytes > 2 * kUsualSpanBytes ? items_ / c_.in_dram_per_us : 0;
+    consider(plan, c_.sparse_us + overlapped(write_us(), counting) + late_stores);
   }
 
   void consider_bytes() {
@@ -159,8 +165,8 @@ class Planner {
       return;
     const double table_bytes = 1.0 * w_.rows * plan.parts * plan.shared_bytes;
     if (table_bytes + (w_.totals_are_out ? 0 : cells_ * w_.total_bytes) > w_.scratch_bytes) return;
-    const double counting = std::max(read_us(), 3 * scan_us_ * w_.length / plan.parts);
-    consider(plan, 4 + totals_us() + counting + 2 * table_bytes / kL2BytesPerUs);
+    const double counting = std::max(read_us(), w_.length / plan.parts / kSmByteCountsPerUs);
+    consider(plan, kBytesUs + totals_us() + counting + 2 * table_bytes / kL2BytesPerUs);
   }
 
   void consider_merged() {
@@ -170,14 +176,14 @@ class Planner {
     const int64_t slabs = w_.rows * ceil_div(w_.bins, plan.slab_bins);
     const int64_t resident = shares_an_sm(plan) ? 2 * sms_ : sms_;
     const int64_t filling = slabs <= sms_ / 8 ? resident / slabs : ceil_div(4 * sms_, slabs);
-    const double balanced = std::sqrt(item_us_ * w_.length * kAdjacentAtomicsPerUs / cells_);
+    const double balanced = std::sqrt(add_item_us_ * w_.length * c_.adjacent_per_us / cells_);
     const int64_t tiles =
         ceil_div<int64_t>(w_.length, kSmallBlock * (w_.weighted ? 1 : w_.tile_items));
     plan.parts = std::max(std::min({filling, tiles, static_cast<int64_t>(balanced)}),
                           ceil_div(w_.length, kMaxBlockItems));
     const double flushes = std::min(cells_ * plan.parts, 2 * items_);
     consider(plan,
-             kMergeUs + totals_us() + shared_memory_us(plan) + flushes / kAdjacentAtomicsPerUs);
+             c_.merged_us + totals_us() + shared_memory_us(plan) + flushes / c_.adjacent_per_us);
   }
 
   void consider_cached() {
@@ -190,19 +196,19 @@ class Planner {
         std::clamp<int64_t>(w_.length / plan.parts / 2, kCacheThreads, kCacheBytes / slot_bytes));
     plan.shared_bytes = slot_bytes << plan.slots_log2;
     const double rate =
-        cells_ * w_.total_bytes <= l2_bytes_ ? kScatteredAtomicsPerUs : kDramAtomicsPerUs;
-    const double queueing = items_ / (cells_ * kOneBinAtomicsPerUs);
+        cells_ * w_.total_bytes <= l2_bytes_ ? c_.scattered_per_us : c_.in_dram_per_us;
+    const double queueing = items_ / (cells_ * c_.one_bin_per_us);
     const double counting =
-        std::max(items_ / rate + queueing, kBlockUs * w_.rows * plan.parts / sms_);
-    consider(plan, kCacheUs + totals_us() + counting);
+        std::max(items_ / rate + queueing, c_.block_us * w_.rows * plan.parts / sms_);
+    consider(plan, c_.cached_us + totals_us() + counting);
 
     if (!w_.weighted || w_.totals_are_out || w_.deterministic || items_ >= cells_) return;
     const double table_bytes = std::ldexp(kHashSlotBytes, hash_slots_log2(items_));
     if (table_bytes > std::min<double>(w_.scratch_bytes, l2_bytes_)) return;
-    const double hashing = 2 * items_ / kScatteredAtomicsPerUs + 2 * table_bytes / kDramBytesPerUs;
+    const double hashing = items_ / kHashedPerUs + 2 * table_bytes / kDramBytesPerUs;
     plan.strategy = Strategy::kHashed;
     plan.window_cells = kMaxWindowCells;
-    consider(plan, kHashUs + write_us() + counting + hashing);
+    consider(plan, kHashedUs + write_us() + hashing);
   }
 
   void consider_sorted() {
@@ -215,10 +221,12 @@ class Planner {
 
     const double items = 1.0 * ranges.tiles * ranges.tile_items;
     const double moving = items * (w_.item_bytes + 2 * w_.sorted_bytes) / kDramBytesPerUs;
-    const double counting = 2 * items * item_us_ / sms_;
+    const double counting = 1.0 * rows * w_.length / c_.sorted_per_us / sms_;
+    const double waves = 1.0 * ranges.count / sms_ / ranges.blocks_per_sm;
     const double windows = 1.0 * ceil_div(w_.rows, rows) * ceil_div(w_.bins, bins);
-    consider({Strategy::kSorted, largest}, windows * (kSortUs + std::max(moving, counting)) +
-                                               write_us() + cells_ / kSmCellsPerUs / sms_);
+    consider(
+        {Strategy::kSorted, largest},
+        windows * (c_.sorted_us + overlapped(moving, counting) + waves * c_.range_us) + write_us());
   }
 
   void shape_blocks(Plan& plan) const {
@@ -268,7 +276,8 @@ class Planner {
   const std::string_view forced_ = forced_name;
   const int64_t sms_, max_cells_;
   const double l2_bytes_, items_, cells_;
-  const double scan_us_, item_us_;  // for an SM to look at an item, and to add it too
+  const Costs& c_;
+  const double read_item_us_, add_item_us_;  // for one SM
   Plan best_{};
   double best_us_ = std::numeric_limits<double>::infinity();
 };
@@ -293,16 +302,14 @@ Ranges plan_ranges(const Device& device, const Workload& w, int64_t rows, int64_
   const int64_t length = w.length + 15, room = device.shared_bytes - kReservedSharedBytes;
   const int64_t largest =
       std::min<int64_t>(kSortThreads * kSortItems, c10::llvm::PowerOf2Floor(room / w.sorted_bytes));
-  ranges.tile_items =
-      std::clamp<int64_t>(power_of_two(std::min(length, w.rows * length / knob("TILES", sms))),
-                          knob("MINTILE", 2048), largest);
+  ranges.tile_items = std::clamp<int64_t>(power_of_two(std::min(length, w.rows * length / sms)),
+                                          kMinTileItems, largest);
   ranges.row_tiles = ceil_div<int64_t>(length, ranges.tile_items);
   ranges.tiles = rows * ranges.row_tiles;
   // Whole waves of ranges. If there are several, two blocks on an SM count and store in turns.
   const int64_t whole = max_range_bins(device, w.cell_bytes),
                 half = (device.shared_bytes / 2 - kReservedSharedBytes) / w.cell_bytes;
-  ranges.blocks_per_sm =
-      knob("HALF", 1) && cells > sms * whole && cells <= kMaxRanges * half ? 2 : 1;
+  ranges.blocks_per_sm = cells > sms * whole && cells <= kMaxRanges * half ? 2 : 1;
   const int64_t fewest = ceil_div(cells, ranges.blocks_per_sm == 2 ? half : whole);
   const int64_t wave = sms * ranges.blocks_per_sm;
   ranges.bins = ceil_div(cells, std::min<int64_t>(at::round_up(fewest, wave), kMaxRanges));
@@ -310,7 +317,7 @@ Ranges plan_ranges(const Device& device, const Workload& w, int64_t rows, int64_
   // Evenly spread ids stay under the quota.
   ranges.sampling = ceil_div<uint32_t>(ranges.tiles, kMaxSampledTiles);
   const int64_t sampled = int64_t{ceil_div(ranges.tiles, ranges.sampling)} * ranges.tile_items;
-  ranges.quota = std::max<int64_t>(sampled / wave * 5 / 4, knob("QUOTA", 16384));
+  ranges.quota = std::max<int64_t>(sampled / wave * 5 / 4, kMinShareItems);
   ranges.extra_shares = sampled / ranges.quota;
   return ranges;
 }

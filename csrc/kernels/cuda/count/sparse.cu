@@ -12,7 +12,7 @@ struct SparseLayout {
   uint32_t rows, bins, slab_bins, slabs;
   Divider<uint32_t> by_slabs;
   uint64_t first_bin;
-  int slots_log2, out_bytes;
+  int slots_log2, out_bytes, first;
 };
 
 // A block owns adjacent cells of the result: one slab of a row, or blockDim.y whole rows. It counts
@@ -33,6 +33,10 @@ __global__ void __launch_bounds__(kMaxThreads)
   __syncthreads();
   await_previous_kernel();
 
+  if (layout.first && !out.accumulate) {
+    zero_span(out.data + uint64_t{first_cell} * layout.out_bytes,
+              rows * slab.bins * layout.out_bytes);
+  }
   Pooler pooler(Accumulator{}, [&](uint32_t cell, Cell value, bool) {
     Accumulator::add(cells + find_slot(owners, cell, layout.slots_log2), value);
   });
@@ -45,7 +49,7 @@ __global__ void __launch_bounds__(kMaxThreads)
   source.template visit_tile<K, Loads::kSingle>(first_row + min(threadIdx.y, rows - 1), 0, team,
                                                 slab, add);
   pooler.finish();
-  if (!out.accumulate) {
+  if (!layout.first && !out.accumulate) {
     zero_span(out.data + uint64_t{first_cell} * layout.out_bytes,
               rows * slab.bins * layout.out_bytes);
   }
@@ -64,6 +68,7 @@ void start(const Device& device, const Plan& plan, const Window& window) {
   layout.slab_bins = plan.slab_bins;
   layout.slabs = at::ceil_div(layout.bins, layout.slab_bins);
   layout.by_slabs = Divider<uint32_t>(layout.slabs);
+  layout.first = knob("FIRST", 0);
   layout.first_bin = window.first_bin;
   layout.slots_log2 = plan.slots_log2;
   layout.out_bytes = c10::elementSize(window.out.dtype);
