@@ -1,5 +1,4 @@
 // fused_conv, fused_conv_into_ and _norm_conv.
-#include "ops/autocast.h"
 #include "ops/checks.h"
 #include "ops/convolution.h"
 #include "ops/define.h"
@@ -75,35 +74,6 @@ Tensor& fused_conv_into_(Tensor& out, const Tensor& x, const Tensor& weight, Siz
   return out;
 }
 
-// Casts x, weight and the residual. The steps read their other tensors in any dtype.
-template <class Call, class... Arguments>
-decltype(auto) call_in_dtype(at::ScalarType dtype, Call call, const Tensor& x, const Tensor& weight,
-                             Arguments... arguments) {
-  const c10::impl::ExcludeDispatchKeyGuard once(c10::autocast_dispatch_keyset);
-  std::tuple<std::decay_t<Arguments>...> rest(arguments...);
-  OptionalTensor& residual = std::get<sizeof...(Arguments) - kResidualFromEnd>(rest);
-  residual = autocast_to(dtype, residual, x);
-  return std::apply(
-      [&](const auto&... others) -> decltype(auto) {
-        return call(autocast_to(dtype, x, x), autocast_to(dtype, weight, x), others...);
-      },
-      rest);
-}
-
-template <class Op, class... Arguments>
-Tensor autocast_conv(const Tensor& x, Arguments... arguments) {
-  const auto call = [](const auto&... cast) { return handle<Op>().call(cast...); };
-  return call_in_dtype(autocast_dtype(x), call, x, arguments...);
-}
-
-template <class... Arguments>
-Tensor& autocast_conv_into(Tensor& out, Arguments... arguments) {
-  const auto call = [&](const auto&... cast) -> Tensor& {
-    return handle<FusedConvIntoOp>().call(out, cast...);
-  };
-  return call_in_dtype(out.scalar_type(), call, arguments...);
-}
-
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(torch_trt_ops, library) {
@@ -119,14 +89,6 @@ TORCH_LIBRARY_FRAGMENT(torch_trt_ops, library) {
       "Tensor? input_shift=None, float input_eps=1e-05, ";
   define<NormConvOp, norm_conv>(library,
                                 c10::str(conv, "bool? channels_last=None, ", norm, kStepsSchema));
-  constexpr FusedConvOp::Signature* kAutocast = autocast_conv<FusedConvOp>;
-  constexpr NormConvOp::Signature* kAutocastNorm = autocast_conv<NormConvOp>;
-  constexpr FusedConvIntoOp::Signature* kAutocastInto = autocast_conv_into;
-  for (const auto key : {c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA}) {
-    library.impl(FusedConvOp::kName, key, kAutocast);
-    library.impl(NormConvOp::kName, key, kAutocastNorm);
-    library.impl(FusedConvIntoOp::kName, key, kAutocastInto);
-  }
   library.def("_force_conv_kernel(str name) -> str", &force_conv_kernel);
 }
 

@@ -1,4 +1,3 @@
-#include "ops/autocast.h"
 #include "ops/checks.h"
 #include "ops/define.h"
 #include "ops/mapping.h"
@@ -56,10 +55,12 @@ Tensor& prelu_(Tensor& x, const Tensor& weight, Mode mode, int64_t dim) {
   return x;
 }
 
-class Fusion {
+// The checked arguments of fused_prelu or fused_prelu_.
+class FusedPreluCall {
  public:
-  Fusion(const char* op, const Tensor& x, const OptionalTensor& weight, const OptionalTensor& scale,
-         const OptionalTensor& bias, const OptionalTensor& residual, int64_t dim)
+  FusedPreluCall(const char* op, const Tensor& x, const OptionalTensor& weight,
+                 const OptionalTensor& scale, const OptionalTensor& bias,
+                 const OptionalTensor& residual, int64_t dim)
       : op_(op), x_(x) {
     check_floating(op, x);
     if (weight) weight_ = {*weight, check_weight(op, *weight, x, std::nullopt, dim)};
@@ -90,7 +91,7 @@ class Fusion {
       if (part->defined() && part->scalar_type() != affine) *part = part->to(affine);
     }
     const Mapping mapping(out);
-    const auto view = [&](const Operand& operand, double neutral) {
+    const auto view = [&](const PlacedTensor& operand, double neutral) {
       return operand.tensor.defined() ? mapping.view(operand.tensor, operand.last_dim)
                                       : View{nullptr, {}, neutral};
     };
@@ -102,12 +103,12 @@ class Fusion {
   }
 
  private:
-  struct Operand {
+  struct PlacedTensor {
     Tensor tensor;
-    int64_t last_dim;
+    int64_t last_dim;  // the dimension of x on which its last one lies
   };
 
-  Operand checked_affine(const char* name, const Tensor& tensor, int64_t dim) const {
+  PlacedTensor checked_affine(const char* name, const Tensor& tensor, int64_t dim) const {
     check_same_device(op_, name, tensor, x_);
     TORCH_CHECK(tensor.scalar_type() == x_.scalar_type() || tensor.scalar_type() == at::kFloat, op_,
                 ": ", name, " has dtype ", dtype_name(tensor.scalar_type()),
@@ -117,55 +118,23 @@ class Fusion {
 
   const char* op_;
   const Tensor& x_;
-  Operand weight_, scale_, bias_, residual_;
+  PlacedTensor weight_, scale_, bias_, residual_;
 };
 
 Tensor fused_prelu(const Tensor& x, const OptionalTensor& weight, const OptionalTensor& scale,
                    const OptionalTensor& bias, const OptionalTensor& residual, int64_t dim) {
-  Fusion fusion("fused_prelu", x, weight, scale, bias, residual, dim);
+  FusedPreluCall call("fused_prelu", x, weight, scale, bias, residual, dim);
   Tensor out = allocate_like(x, x.scalar_type());
-  fusion.run(out);
+  call.run(out);
   return out;
 }
 
 Tensor& fused_prelu_(Tensor& x, const OptionalTensor& weight, const OptionalTensor& scale,
                      const OptionalTensor& bias, const OptionalTensor& residual, int64_t dim) {
-  Fusion fusion("fused_prelu_", x, weight, scale, bias, residual, dim);
-  fusion.prepare_in_place();
-  fusion.run(x);
+  FusedPreluCall call("fused_prelu_", x, weight, scale, bias, residual, dim);
+  call.prepare_in_place();
+  call.run(x);
   return x;
-}
-
-// These cast as autocast does for F.prelu. An in-place form cannot change x's dtype, so there the
-// other operands follow x.
-template <class Op, class X>
-X call_with_weight_like_x(X x, const Tensor& weight, Mode mode, int64_t dim) {
-  const c10::impl::ExcludeDispatchKeyGuard once(c10::autocast_dispatch_keyset);
-  return handle<Op>().call(x, autocast_to(x.scalar_type(), weight, x), mode, dim);
-}
-
-Tensor autocast_prelu(const Tensor& x, const Tensor& weight, Mode mode, int64_t dim) {
-  return call_with_weight_like_x<PreluOp, Tensor>(autocast_to(autocast_dtype(x), x, x), weight,
-                                                  mode, dim);
-}
-
-template <class Op, class X>
-X call_with_operands_like_x(X x, const OptionalTensor& weight, const OptionalTensor& scale,
-                            const OptionalTensor& bias, const OptionalTensor& residual,
-                            int64_t dim) {
-  const c10::impl::ExcludeDispatchKeyGuard once(c10::autocast_dispatch_keyset);
-  return handle<Op>().call(x, autocast_to(x.scalar_type(), weight, x),
-                           autocast_to(at::kFloat, scale, x), autocast_to(at::kFloat, bias, x),
-                           autocast_to(x.scalar_type(), residual, x), dim);
-}
-
-// Only the activation lowers precision, as when the steps are separate operators.
-Tensor autocast_fused_prelu(const Tensor& x, const OptionalTensor& weight,
-                            const OptionalTensor& scale, const OptionalTensor& bias,
-                            const OptionalTensor& residual, int64_t dim) {
-  const Tensor result =
-      call_with_operands_like_x<FusedPreluOp, Tensor>(x, weight, scale, bias, residual, dim);
-  return weight ? autocast_to(autocast_dtype(x), result, x) : result;
 }
 
 }  // namespace
@@ -179,14 +148,6 @@ TORCH_LIBRARY_FRAGMENT(torch_trt_ops, library) {
       " x, Tensor? weight, Tensor? scale=None, Tensor? bias=None, Tensor? residual=None, int dim=1";
   define<FusedPreluOp, fused_prelu>(library, "Tensor" + fused);
   define<FusedPreluInPlaceOp, fused_prelu_>(library, "Tensor(a!)" + fused);
-
-  for (const auto key : {c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA}) {
-    library.impl(PreluOp::kName, key, &autocast_prelu);
-    library.impl(PreluInPlaceOp::kName, key, &call_with_weight_like_x<PreluInPlaceOp, Tensor&>);
-    library.impl(FusedPreluOp::kName, key, &autocast_fused_prelu);
-    library.impl(FusedPreluInPlaceOp::kName, key,
-                 &call_with_operands_like_x<FusedPreluInPlaceOp, Tensor&>);
-  }
 }
 
 }  // namespace trt_ops

@@ -105,8 +105,9 @@ Steps::Steps(const char* op, const Tensor& like, c10::SymIntArrayRef shape,
 }
 
 void Steps::keep_apart_from(const Tensor& written) {
-  const auto separate = [&](const char* name, Operand& operand) {
-    if (operand->defined()) operand = Operand::owned(apart_from(op_, name, *operand, written));
+  const auto separate = [&](const char* name, MaybeOwnedTensor& operand) {
+    if (operand->defined())
+      operand = MaybeOwnedTensor::owned(apart_from(op_, name, *operand, written));
   };
   for (const auto& [name, operand] : channel_operands()) separate(name, *operand);
   separate("residual", residual_);

@@ -41,9 +41,9 @@ class Steps {
   const Tensor& residual() const { return *residual_; }
 
  private:
-  using Operand = c10::MaybeOwned<Tensor>;
+  using MaybeOwnedTensor = c10::MaybeOwned<Tensor>;
 
-  std::array<std::pair<const char*, Operand*>, 6> channel_operands() {
+  std::array<std::pair<const char*, MaybeOwnedTensor*>, 6> channel_operands() {
     return {{{"bias", &bias_},
              {"mean", &mean_},
              {"var", &var_},
@@ -55,7 +55,7 @@ class Steps {
   void run(NormArgs args, const Tensor& like) const;
 
   const char* op_;
-  Operand bias_, mean_, var_, scale_, shift_, slopes_, residual_;
+  MaybeOwnedTensor bias_, mean_, var_, scale_, shift_, slopes_, residual_;
   int64_t rank_, groups_;
   Epilogue constants_;
 };
