@@ -177,21 +177,16 @@ struct Binding<Op, Result(Args...)> {
   }
 };
 
-// As METH_FASTCALL functions, which spare each call the tuple and vectors of `module.def`.
-template <class... Op>
-void bind(py::module_& module) {
-  static PyMethodDef functions[] = {
-      {Op::kName, reinterpret_cast<PyCFunction>(&Binding<Op>::call), METH_FASTCALL}..., {}};
-  if (PyModule_AddFunctions(module.ptr(), functions) != 0) throw py::error_already_set();
-}
+// METH_FASTCALL spares each call the tuple and vectors of `module.def`.
+#define TRT_OPS_METHOD(Op, name, ...) \
+  {name, reinterpret_cast<PyCFunction>(&Binding<Op>::call), METH_FASTCALL},
+PyMethodDef methods[] = {TRT_OPS_FOR_EACH_OPERATOR(TRT_OPS_METHOD){}};
+#undef TRT_OPS_METHOD
 
 }  // namespace
 
 PYBIND11_MODULE(_C, module, py::mod_gil_not_used()) {
-  bind<IncrementOp, IncrementInPlaceOp, PreluOp, PreluInPlaceOp, FusedPreluOp, FusedPreluInPlaceOp,
-       FusedNormOp, FusedNormInPlaceOp, FusedConvOp, FusedConvIntoOp, NormConvOp, MaxPoolOp,
-       PixelShuffleOp, BincountOp, BincountAddOp, ConfusionMatrixOp, CountingSortOp, SliceOp,
-       DiagOp, DiagPartOp>(module);
+  if (PyModule_AddFunctions(module.ptr(), methods) != 0) throw py::error_already_set();
 }
 
 }  // namespace trt_ops
