@@ -1,4 +1,5 @@
 #include <ATen/core/Formatting.h>
+#include <ATen/native/TypeProperties.h>
 
 #include "ops/checks.h"
 #include "ops/define.h"
@@ -13,12 +14,9 @@ at::ScalarType result_dtype(const char* op, const Tensor& x, const at::Scalar& i
   TORCH_CHECK(integral || is_arithmetic_float(dtype) || at::isComplexType(dtype), op,
               ": x has dtype ", dtype_name(dtype),
               "; expected bool, an integer, a float of 16 bits or more, or a complex dtype");
-  if (inc.isComplex() && !at::isComplexType(dtype)) {
-    if (integral) return c10::get_default_complex_dtype().toScalarType();
-    return c10::toComplexType(dtype);
-  }
-  if (inc.isFloatingPoint() && integral) return c10::get_default_dtype_as_scalartype();
-  return dtype == at::kBool && !inc.isBoolean() ? at::kLong : dtype;
+  // at::result_type would wrap `inc` in a tensor first.
+  using at::native::update_result_type_state;
+  return at::native::result_type(update_result_type_state(inc, update_result_type_state(x, {})));
 }
 
 Number as_number(const at::Scalar& inc) {
