@@ -1,7 +1,7 @@
 // The problem that bincount, bincount_add_ and confusion_matrix all reduce to.
 #pragma once
 
-#include "kernels/formula.h"
+#include "kernels/dtypes.h"
 
 namespace trt_ops {
 
@@ -17,7 +17,7 @@ template <class Visitor>
 C10_HOST_DEVICE void visit_id_type(c10::ScalarType dtype, Visitor visit) {
   switch (dtype) {
     case c10::ScalarType::Bool:
-      return visit(Type<Flag>{});
+      return visit(Type<BoolByte>{});
     case c10::ScalarType::Byte:
       return visit(Type<uint8_t>{});
     case c10::ScalarType::Char:

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/formula.h"
+#include "kernels/dtypes.h"
 #include "kernels/indexer.h"
 
 namespace trt_ops {
@@ -34,26 +34,28 @@ class DiagLayout {
     by_pitch_ = Divider<Index>(pitch_);
   }
 
-  // Steps through the values in order.
-  struct Cursor {
-    Index value, along, position;
+  // One value, and where it lands.
+  struct Entry {
+    Index value;     // its number in the input
+    Index along;     // its number on its own diagonal
+    Index position;  // in the output
   };
 
   // The first value at or after `position`. Past the last one it lies beyond the output. There must
   // be at least one value.
-  C10_HOST_DEVICE Cursor seek(Index position) const {
+  C10_HOST_DEVICE Entry seek(Index position) const {
     const Index batch = by_area_.divide(position), inside = position - batch * area_;
     const Index along = inside > first_ ? by_pitch_.divide(inside - first_ - 1) + 1 : 0;
     if (along >= length_) return {(batch + 1) * length_, 0, (batch + 1) * area_ + first_};
     return {batch * length_ + along, along, batch * area_ + first_ + along * pitch_};
   }
 
-  C10_HOST_DEVICE Cursor next(Cursor at) const {
+  C10_HOST_DEVICE Entry next(Entry at) const {
     if (at.along + 1 < length_) return {at.value + 1, at.along + 1, at.position + pitch_};
     return {at.value + 1, 0, at.position - at.along * pitch_ + area_};
   }
 
-  C10_HOST_DEVICE int64_t source(Cursor at) const { return source_(at.value); }
+  C10_HOST_DEVICE int64_t source(Entry at) const { return source_(at.value); }
 
  private:
   Index length_, area_, pitch_, first_;

@@ -4,7 +4,8 @@
 
 #include <cmath>
 
-#include "kernels/formula.h"
+#include "kernels/dtypes.h"
+#include "kernels/leaky_relu.h"
 #include "kernels/silu.h"
 
 namespace trt_ops {
@@ -145,7 +146,7 @@ struct Epilogue {
     if (order != Order::kActNormAdd) each(normalise);
     if (has_residual && order == Order::kNormAddAct) each(add);
     if (activation == Activation::kSloped) {
-      each([&](V x, int i) { return sloped<V>(x, channel(i).slope); });
+      each([&](V x, int i) { return leaky_relu<V>(x, channel(i).slope); });
     } else if (activation == Activation::kRelu) {
       each(relu);
     } else if (activation == Activation::kSilu) {

@@ -1,7 +1,7 @@
 // Copies a strided view into contiguous memory: the engine of slice and diag_part.
 #pragma once
 
-#include "kernels/formula.h"
+#include "kernels/dtypes.h"
 #include "kernels/view.h"
 
 namespace trt_ops {

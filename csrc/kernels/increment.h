@@ -21,11 +21,13 @@ struct IncrementArgs {
 // Integers add as unsigned, which wraps around for signed ones too.
 template <class Out, class In = Out>
 struct Add : Formula<Out, In> {
-  Math<Out> inc;
-  C10_HOST_DEVICE Math<Out> operator()(Math<In> x) const { return static_cast<Math<Out>>(x) + inc; }
+  opmath_type<Out> inc;
+  C10_HOST_DEVICE opmath_type<Out> operator()(opmath_type<In> x) const {
+    return static_cast<opmath_type<Out>>(x) + inc;
+  }
 };
 
-struct AddBool : Formula<uint8_t, Flag> {
+struct AddBool : Formula<uint8_t, BoolByte> {
   bool inc;
   C10_HOST_DEVICE uint8_t operator()(uint8_t x) const { return x | inc; }
 };
@@ -37,9 +39,9 @@ struct Complex {
 
 template <class T>
 struct AddComplex : Formula<Complex<T>, Complex<T>> {
-  Math<T> real, imag;
+  opmath_type<T> real, imag;
   C10_HOST_DEVICE Complex<T> operator()(Complex<T> x) const {
-    return {T(Math<T>(x.real) + real), T(Math<T>(x.imag) + imag)};
+    return {T(opmath_type<T>(x.real) + real), T(opmath_type<T>(x.imag) + imag)};
   }
 };
 
@@ -55,7 +57,7 @@ void visit_formula(const IncrementArgs& args, Visitor visit) {
   const Number& inc = args.inc;
   const c10::ScalarType in = args.in_dtype, out = args.out_dtype;
   if (out == c10::kBool) return visit(AddBool{{}, inc.bits != 0});
-  if (in == c10::kBool && out == c10::kLong) return visit(Add<uint64_t, Flag>{{}, inc.bits});
+  if (in == c10::kBool && out == c10::kLong) return visit(Add<uint64_t, BoolByte>{{}, inc.bits});
   if (c10::isIntegralType(out, /*includeBool=*/false)) {
     return visit_unsigned(c10::elementSize(out), [&](auto tag) {
       using T = TRT_OPS_TYPE_OF(tag);
@@ -64,7 +66,7 @@ void visit_formula(const IncrementArgs& args, Visitor visit) {
   }
   if (in != out) {
     const float real = inc.real;
-    if (in == c10::kBool) return visit(Add<float, Flag>{{}, real});
+    if (in == c10::kBool) return visit(Add<float, BoolByte>{{}, real});
     if (in == c10::kByte) return visit(Add<float, uint8_t>{{}, real});
     return visit_unsigned(c10::elementSize(in), [&](auto tag) {
       visit(Add<float, std::make_signed_t<TRT_OPS_TYPE_OF(tag)>>{{}, real});
@@ -73,11 +75,11 @@ void visit_formula(const IncrementArgs& args, Visitor visit) {
   visit_floating(c10::toRealValueType(out), [&](auto tag) {
     using T = TRT_OPS_TYPE_OF(tag);
     // Straight from the integer: going through double would round twice.
-    const Math<T> real = !inc.is_integer ? Math<T>(inc.real)
-                         : inc.real < 0  ? Math<T>(static_cast<int64_t>(inc.bits))
-                                         : Math<T>(inc.bits);
+    const opmath_type<T> real = !inc.is_integer ? opmath_type<T>(inc.real)
+                                : inc.real < 0  ? opmath_type<T>(static_cast<int64_t>(inc.bits))
+                                                : opmath_type<T>(inc.bits);
     if (!c10::isComplexType(out)) return visit(Add<T>{{}, real});
-    visit(AddComplex<T>{{}, real, Math<T>(inc.imag)});
+    visit(AddComplex<T>{{}, real, opmath_type<T>(inc.imag)});
   });
 }
 

@@ -6,19 +6,16 @@
 #include "kernels/counting_sort.h"
 #include "kernels/diag.h"
 #include "kernels/gather.h"
-#include "kernels/increment.h"
 #include "kernels/max_pool.h"
 #include "kernels/norm.h"
 #include "kernels/pixel_shuffle.h"
-#include "kernels/prelu.h"
+#include "kernels/pointwise.h"
 #include "kernels/scores.h"
 
 namespace trt_ops {
 
 namespace cpu {
-void run(const IncrementArgs& args);
-void run(const PreluArgs& args);
-void run(const FusedPreluArgs& args);
+void run(PointwiseArgs args);
 void run(const NormArgs& args);
 void run(const MomentsArgs& args);
 void run(const GatherArgs& args);
@@ -30,9 +27,7 @@ void run(const ArgmaxArgs& args);
 }  // namespace cpu
 
 namespace gpu {
-void run(const IncrementArgs& args);
-void run(const PreluArgs& args);
-void run(const FusedPreluArgs& args);
+void run(PointwiseArgs args);
 void run(const NormArgs& args);
 void run(const MomentsArgs& args);
 void run(const GatherArgs& args);

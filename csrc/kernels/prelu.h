@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/formula.h"
+#include "kernels/leaky_relu.h"
 #include "kernels/view.h"
 
 namespace trt_ops {
@@ -18,14 +19,16 @@ struct FusedPreluArgs {
 
 template <class T>
 struct Prelu : Formula<T, T, T> {
-  C10_HOST_DEVICE Math<T> operator()(Math<T> x, Math<T> weight) const { return sloped(x, weight); }
+  C10_HOST_DEVICE opmath_type<T> operator()(opmath_type<T> x, opmath_type<T> weight) const {
+    return leaky_relu(x, weight);
+  }
 };
 
 template <class T, class Affine>
 struct FusedPrelu : Formula<T, T, T, Affine, Affine, T> {
-  using M = Math<T>;
+  using M = opmath_type<T>;
   C10_HOST_DEVICE M operator()(M x, M weight, M scale, M bias, M residual) const {
-    return sloped(x * scale + bias + residual, weight);
+    return leaky_relu(x * scale + bias + residual, weight);
   }
 };
 
@@ -39,7 +42,7 @@ void visit_formula(const FusedPreluArgs& args, Visitor visit) {
   visit_floating(args.dtype, [&](auto tag) {
     using T = TRT_OPS_TYPE_OF(tag);
     if (args.affine_dtype == args.dtype) return visit(FusedPrelu<T, T>{});
-    visit(FusedPrelu<T, Math<T>>{});
+    visit(FusedPrelu<T, opmath_type<T>>{});
   });
 }
 

@@ -45,7 +45,8 @@ class Argmax {
   int32_t one_by_one(const T* pixel) const {
     int32_t winner = 0;
     for (int32_t c = 1; c < classes_; ++c) {
-      if (beats<Math<T>>(pixel[c * class_stride_], pixel[winner * class_stride_])) winner = c;
+      if (beats<opmath_type<T>>(pixel[c * class_stride_], pixel[winner * class_stride_]))
+        winner = c;
     }
     return winner;
   }

@@ -18,9 +18,9 @@ inline constexpr int64_t kMapGrain = 32768;
 inline constexpr int64_t kMinRepeats = 32;
 
 template <class T, int64_t Block>
-class Stage {
+class StagedView {
  public:
-  Stage(const View& view, const Dims& dims, int64_t begin, int64_t end)
+  StagedView(const View& view, const Dims& dims, int64_t begin, int64_t end)
       : walker_(reinterpret_cast<T*>(view.data), dims, begin) {
     // An operand that soon repeats is staged once, and then read at a moving phase.
     int64_t period = 1;
@@ -58,20 +58,20 @@ class Stage {
 // One value that stands for an array of it.
 template <class T>
 struct Splat {
-  Math<T> value;
-  Math<T> operator[](int64_t) const { return value; }
+  opmath_type<T> value;
+  opmath_type<T> operator[](int64_t) const { return value; }
 };
 
 // An operand that keeps its value over long runs, as a channel's slope does over a plane. It needs
 // no staging.
 template <class T>
-class Repeats {
+class RepeatedInput {
  public:
   static bool fits(const View& view, const Dims& dims) {
     return view.data == nullptr || (dims[0].stride == 0 && dims[0].size >= kMinRepeats);
   }
 
-  Repeats(const View& view, const Dims& dims, int64_t begin, int64_t end)
+  RepeatedInput(const View& view, const Dims& dims, int64_t begin, int64_t end)
       : fill_(fill_value<T>(view)),
         walker_(view.data == nullptr ? &fill_ : reinterpret_cast<T*>(view.data),
                 view.data == nullptr ? Dims{{end, 0}} : dims, begin) {}
@@ -100,7 +100,7 @@ Splat<T> widened_lanes(Splat<T> in, int64_t) {
 template <class Isa, class F, class Out, class... In>
 void apply(F formula, int64_t count, Out* out, In... in) {
   int64_t done = 0;
-  if constexpr (!std::is_same_v<Out, Math<Out>>) {
+  if constexpr (!std::is_same_v<Out, opmath_type<Out>>) {
     const auto compute = [&](const auto&... lanes) {
       float results[kLanes];
 #pragma omp simd
@@ -124,8 +124,8 @@ void map(const F& formula, Formula<Out, X, Others...>,
   const Dims in_dims[] = {collapse(traversal.sizes, in[0]),
                           collapse(traversal.sizes, in[I + 1])...};
   at::parallel_for(0, element_count(traversal.sizes), kMapGrain, [&](int64_t begin, int64_t end) {
-    Stage<Out, kBlock> out(traversal.out, out_dims, begin, end);
-    Stage<X, kBlock> x(in[0], in_dims[0], begin, end);
+    StagedView<Out, kBlock> out(traversal.out, out_dims, begin, end);
+    StagedView<X, kBlock> x(in[0], in_dims[0], begin, end);
     const auto work = [&](auto&&... others) {
       with_best_isa([&](auto isa) {
         for (int64_t next = begin; next < end; next += kBlock) {
@@ -141,10 +141,10 @@ void map(const F& formula, Formula<Out, X, Others...>,
         }
       });
     };
-    if ((Repeats<Others>::fits(in[I + 1], in_dims[I + 1]) && ...)) {
-      return work(Repeats<Others>(in[I + 1], in_dims[I + 1], begin, end)...);
+    if ((RepeatedInput<Others>::fits(in[I + 1], in_dims[I + 1]) && ...)) {
+      return work(RepeatedInput<Others>(in[I + 1], in_dims[I + 1], begin, end)...);
     }
-    work(Stage<Others, kBlock>(in[I + 1], in_dims[I + 1], begin, end)...);
+    work(StagedView<Others, kBlock>(in[I + 1], in_dims[I + 1], begin, end)...);
   });
 }
 

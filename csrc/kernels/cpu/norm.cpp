@@ -22,7 +22,7 @@ constexpr int64_t kGrain = 32768;
 // row.
 template <class T>
 class Walker {
-  using M = Math<T>;
+  using M = opmath_type<T>;
 
  public:
   explicit Walker(const NormArgs& args)
@@ -199,7 +199,7 @@ void sum_interleaved(Walker<T>& walker, int64_t sample, int64_t begin, int64_t e
                      const MomentsArgs& args, Sums* groups) {
   std::vector<double> first(walker.slots()), second(walker.slots());
   walker.walk(sample, begin, end, [&](auto, auto values, int repeated, int64_t slot, T*) {
-    Math<T> lanes[kMaxBlock];
+    opmath_type<T> lanes[kMaxBlock];
     accumulate(lanes, unpack(values, repeated, lanes), &first[slot], &second[slot]);
   });
   const int64_t channels = args.pass.channels();
@@ -213,18 +213,19 @@ void sum_planar(Walker<T>& walker, int64_t sample, int64_t begin, int64_t end,
                 const MomentsArgs& args, Sums* groups) {
   constexpr int64_t kPiece = 2048;
   const int64_t group_size = args.pass.rows / args.groups * args.pass.columns;
-  alignas(64) Math<T> buffer[2 * kPiece + kMaxBlock];  // overlapping blocks may double a piece
+  alignas(64) opmath_type<T>
+      buffer[2 * kPiece + kMaxBlock];  // overlapping blocks may double a piece
   for (int64_t stop; begin < end; begin = stop) {
     const int64_t group = begin / group_size;
     stop = std::min({end, begin + kPiece, (group + 1) * group_size});
-    Math<T>* filled = buffer;
+    opmath_type<T>* filled = buffer;
     walker.walk(sample, begin, stop, [&](auto, auto values, int repeated, int64_t, T*) {
       filled += unpack(values, repeated, filled);
     });
     std::fill_n(filled, kMaxBlock, 0);
     with_widest_vectors([&](auto) {
       double first[kMaxBlock] = {}, second[kMaxBlock] = {};
-      for (const Math<T>* block = buffer; block < filled; block += kMaxBlock)
+      for (const opmath_type<T>* block = buffer; block < filled; block += kMaxBlock)
         accumulate(block, kMaxBlock, first, second);
       groups[group] += {std::reduce(first, std::end(first)), std::reduce(second, std::end(second))};
     });
@@ -250,8 +251,8 @@ void find_moments(const MomentsArgs& args, bool refines) {
   };
   at::parallel_for(0, pass.samples * parts, std::max<int64_t>(kGrain / share, 1), sum_parts);
 
-  auto* const means = reinterpret_cast<Math<T>*>(args.mean);
-  auto* const vars = reinterpret_cast<Math<T>*>(args.var);
+  auto* const means = reinterpret_cast<opmath_type<T>*>(args.mean);
+  auto* const vars = reinterpret_cast<opmath_type<T>*>(args.var);
   const double count = size / args.groups;
   for (int64_t i = 0; i < pass.samples * args.groups; ++i) {
     Sums total;

@@ -2,17 +2,9 @@
 #include "kernels/kernels.h"
 
 namespace trt_ops::cpu {
-namespace {
 
-template <class Args>
-void run_formula(const Args& args) {
-  visit_formula(args, [&](auto formula) { map(formula, args.traversal); });
+void run(PointwiseArgs args) {
+  visit_pointwise(args, [](auto formula, const auto& traversal) { map(formula, traversal); });
 }
-
-}  // namespace
-
-void run(const IncrementArgs& args) { run_formula(args); }
-void run(const PreluArgs& args) { run_formula(args); }
-void run(const FusedPreluArgs& args) { run_formula(args); }
 
 }  // namespace trt_ops::cpu

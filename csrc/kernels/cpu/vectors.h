@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "kernels/cpu/isa.h"
-#include "kernels/formula.h"
+#include "kernels/dtypes.h"
 
 namespace trt_ops::cpu {
 
@@ -16,19 +16,19 @@ struct VectorOf {
 template <class Conversions, int Bytes>
 struct Vectors {
   template <class T>
-  using Vector = typename VectorOf<Math<T>, Bytes>::type;
+  using Vector = typename VectorOf<opmath_type<T>, Bytes>::type;
 
   template <class T>
-  static constexpr int kWidth = Bytes / sizeof(Math<T>);
+  static constexpr int kWidth = Bytes / sizeof(opmath_type<T>);
 
   template <class T>
   static Vector<T> load(const T* in, int64_t stride = 1) {
     Vector<T> vector;
     if (stride != 1) {
-      Math<T> lanes[kWidth<T>];
+      opmath_type<T> lanes[kWidth<T>];
       for (int i = 0; i < kWidth<T>; ++i) lanes[i] = in[i * stride];
       std::memcpy(&vector, lanes, Bytes);
-    } else if constexpr (std::is_same_v<T, Math<T>>) {
+    } else if constexpr (std::is_same_v<T, opmath_type<T>>) {
       std::memcpy(&vector, in, Bytes);
     } else {
       Conversions::widen(in, reinterpret_cast<float*>(&vector));
@@ -40,7 +40,7 @@ struct Vectors {
   static void store(const Vector<T>& vector, T* out, int64_t stride = 1) {
     if (stride != 1) {
       for (int i = 0; i < kWidth<T>; ++i) out[i * stride] = vector[i];
-    } else if constexpr (std::is_same_v<T, Math<T>>) {
+    } else if constexpr (std::is_same_v<T, opmath_type<T>>) {
       std::memcpy(out, &vector, Bytes);
     } else {
       Conversions::narrow(reinterpret_cast<const float*>(&vector), out);

@@ -2,7 +2,7 @@
 
 #include <cuda/std/type_traits>
 
-#include "kernels/cuda/runtime.h"
+#include "kernels/cuda/runtime/launch.h"
 
 namespace trt_ops::gpu {
 

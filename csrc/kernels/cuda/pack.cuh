@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "kernels/formula.h"
+#include "kernels/dtypes.h"
 
 namespace trt_ops::gpu {
 
@@ -14,6 +14,7 @@ struct alignas(sizeof(T) * N < kVectorBytes ? sizeof(T) * N : kVectorBytes) Pack
   T value[N];
 };
 
+// CUDA 12.4 has no cuda::std::bit_cast, and c10's refuses types with default member values.
 template <class To, class From>
 __device__ To from_bits(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
@@ -73,7 +74,7 @@ __device__ Bits sealed(const Bits& bits) {
 }
 
 template <class T, int N>
-__device__ Pack<T, N> rounded(const Math<T>* values) {
+__device__ Pack<T, N> rounded(const opmath_type<T>* values) {
   Pack<T, N> pack;
 #pragma unroll
   for (int n = 0; n < N; ++n) pack.value[n] = values[n];
@@ -82,7 +83,7 @@ __device__ Pack<T, N> rounded(const Math<T>* values) {
 
 // Rounds and stores N values with one instruction, which the compiler cannot split.
 template <int N, class T>
-__device__ void store_rounded(T* address, const Math<T>* values) {
+__device__ void store_rounded(T* address, const opmath_type<T>* values) {
   if constexpr (sizeof(T) * N == kVectorBytes) {
     const auto bits = from_bits<uint4>(rounded<T, N>(values));
     asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(bits.x),

@@ -1,6 +1,6 @@
 #include "kernels/cuda/conv/boxes.cuh"
 #include "kernels/cuda/conv/geometry.h"
-#include "kernels/cuda/runtime.h"
+#include "kernels/cuda/runtime/api.h"
 
 namespace trt_ops::gpu {
 namespace {

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "kernels/conv.h"
-#include "kernels/cuda/runtime.h"
+#include "kernels/cuda/runtime/device.h"
+#include "kernels/cuda/runtime/scratch.h"
 
 namespace trt_ops::gpu {
 

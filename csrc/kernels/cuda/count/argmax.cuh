@@ -21,11 +21,11 @@ struct ScoreTile {
 
 template <class T>
 struct Best {
-  Math<T> score = -INFINITY;
+  opmath_type<T> score = -INFINITY;
   int32_t index = 0;
 
   // In rising order of `own_index`.
-  __device__ void consider(Math<T> own_score, int32_t own_index) {
+  __device__ void consider(opmath_type<T> own_score, int32_t own_index) {
     if (beats(own_score, score)) score = own_score, index = own_index;
   }
 

@@ -4,6 +4,7 @@
 #include "kernels/cuda/count/sources.cuh"
 #include "kernels/cuda/count/zeroing.cuh"
 #include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/runtime/scratch.h"
 
 namespace trt_ops::gpu {
 namespace {

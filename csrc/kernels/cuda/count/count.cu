@@ -2,6 +2,7 @@
 #include "kernels/cuda/count/cached.cuh"
 #include "kernels/cuda/count/in_shared.cuh"
 #include "kernels/cuda/count/launchers.cuh"
+#include "kernels/cuda/runtime/scratch.h"
 #include "kernels/kernels.h"
 
 namespace trt_ops::gpu {

@@ -4,6 +4,7 @@
 
 #include "kernels/cuda/count/adjacent.cuh"
 #include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/runtime/scratch.h"
 #include "kernels/kernels.h"
 
 namespace trt_ops::gpu {

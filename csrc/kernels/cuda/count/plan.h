@@ -9,7 +9,7 @@
 
 #include "kernels/count.h"
 #include "kernels/cuda/count/knob.h"
-#include "kernels/cuda/runtime.h"
+#include "kernels/cuda/runtime/device.h"
 
 namespace trt_ops::gpu {
 

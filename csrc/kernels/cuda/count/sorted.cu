@@ -7,6 +7,7 @@
 #include "kernels/cuda/count/launchers.cuh"
 #include "kernels/cuda/count/sort_tiles.cuh"
 #include "kernels/cuda/count/sources.cuh"
+#include "kernels/cuda/runtime/scratch.h"
 
 namespace trt_ops::gpu {
 namespace {

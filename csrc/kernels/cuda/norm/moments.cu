@@ -1,6 +1,7 @@
 // Means and variances by Welford's update and Chan's merge, which never subtract large sums. The
 // order of all merges is fixed, so results repeat bit for bit.
 #include "kernels/cuda/norm/tiling.cuh"
+#include "kernels/cuda/runtime/scratch.h"
 #include "kernels/kernels.h"
 
 namespace trt_ops::gpu {
@@ -64,9 +65,9 @@ __device__ void merge_across(Moments<M, N>& mine, uint32_t index, uint32_t size,
 // channel that it holds, in [samples, channels, parts].
 template <class T, int V, bool Interleaved>
 __global__ void __launch_bounds__(kNormThreads, kBlocksPerSm)
-    find_partial_moments(const __grid_constant__ Tiling tiling, Moments<Math<T>>* partials,
+    find_partial_moments(const __grid_constant__ Tiling tiling, Moments<opmath_type<T>>* partials,
                          uint32_t parts) {
-  using M = Math<T>;
+  using M = opmath_type<T>;
   using Bits = Raw<sizeof(T) * V>;
   constexpr int kChannels = Interleaved ? V : 1;
   const NormArgs& pass = tiling.pass;
@@ -155,7 +156,7 @@ __global__ void __launch_bounds__(kNormThreads)
 template <class T, int V, bool Interleaved>
 struct FindMoments {
   static void start(Tiling tiling, const MomentsArgs& args) {
-    using M = Math<T>;
+    using M = opmath_type<T>;
     const Device& device = current_device();
     const NormArgs& pass = tiling.pass;
     const int64_t vectors = pass.columns / V;

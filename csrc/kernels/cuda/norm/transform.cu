@@ -12,7 +12,7 @@ constexpr int kRowsPerThread = V > 1 ? 4 : 8;
 template <class T, int V, bool Interleaved>
 __global__ void __launch_bounds__(kNormThreads, sizeof(T) < 8 ? 3 : 2)
     transform(const __grid_constant__ Tiling tiling) {
-  using M = Math<T>;
+  using M = opmath_type<T>;
   using Bits = Raw<sizeof(T) * V>;
   constexpr int kRows = kRowsPerThread<V>;
   const NormArgs& pass = tiling.pass;

@@ -3,6 +3,7 @@
 #include <cub/warp/warp_reduce.cuh>
 
 #include "kernels/cuda/count/knob.h"
+#include "kernels/cuda/runtime/scratch.h"
 #include "kernels/cuda/sort/place.cuh"
 #include "kernels/kernels.h"
 

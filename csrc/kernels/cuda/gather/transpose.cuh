@@ -1,14 +1,13 @@
-// A gather is a map of the identity, except where it amounts to a transposition.
-#include "kernels/cuda/map.cuh"
-#include "kernels/kernels.h"
+// Gathers through tiles in shared memory, where the input is densest along an outer dimension.
+#pragma once
+
+#include <ATen/ceil_div.h>
+
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/map/pieces.cuh"
+#include "kernels/cuda/tuning.h"
 
 namespace trt_ops::gpu {
-namespace {
-
-template <class Word>
-struct Identity : Formula<Word, Word> {
-  __device__ Word operator()(Word x) const { return x; }
-};
 
 // The output seen as [batch, rows, columns], where the input is densest along the rows.
 struct Transposition {
@@ -22,8 +21,8 @@ struct Transposition {
   Divider<Index> by_row_tiles, by_column_tiles;
 };
 
-constexpr int kTile = 1 << tuning::kTransposeTileLog2;
-constexpr int kMaxTileRowsLog2 = 5;
+inline constexpr int kTile = 1 << tuning::kTransposeTileLog2;
+inline constexpr int kMaxTileRowsLog2 = 5;
 
 // A block reads one tile along its rows and writes it along its columns.
 template <class Word>
@@ -66,7 +65,7 @@ __global__ void __launch_bounds__(tuning::kMapThreads)
   }
 }
 
-const Dim* densest_of(const Dims& dims) {
+inline const Dim* densest_of(const Dims& dims) {
   return std::min_element(dims.begin(), dims.end(), [](const Dim& a, const Dim& b) {
     return a.stride != 0 && (b.stride == 0 || std::abs(a.stride) < std::abs(b.stride));
   });
@@ -74,8 +73,9 @@ const Dim* densest_of(const Dims& dims) {
 
 // Returns false, having done nothing, unless tiles save memory traffic and are mostly full.
 template <class Word>
-bool try_transpose(const Traversal<1>& piece, const Dims& dims) {
-  const int64_t count = element_count(piece.sizes);
+bool try_transpose(const Piece<1>& piece) {
+  const Dims& dims = piece.in_dims[0];
+  const int64_t count = piece.count;
   if (count < tuning::kMinTransposed || dims.size() > Shallow::kMaxRank) return false;
   const Dim* const densest = densest_of(dims);
   if (std::abs(densest->stride) * int64_t{sizeof(Word)} >= tuning::kSectorBytes) return false;
@@ -100,38 +100,9 @@ bool try_transpose(const Traversal<1>& piece, const Dims& dims) {
   plan.by_column_tiles = Divider<Index>(plan.column_tiles);
 
   launch<transpose<Word>>(current_device(), Launch::alone(tiles, tuning::kMapThreads),
-                          reinterpret_cast<Word*>(piece.out.data),
-                          reinterpret_cast<const Word*>(piece.in[0].data), plan);
+                          reinterpret_cast<Word*>(piece.views.out.data),
+                          reinterpret_cast<const Word*>(piece.views.in[0].data), plan);
   return true;
-}
-
-template <class Word>
-void gather(const Traversal<1>& piece) {
-  const Identity<Word> identity;
-  const MapLauncher<Identity<Word>, Word, Word> launcher(identity, piece);
-  const Dims& dims = launcher.x_dims();
-  constexpr int64_t kBytes = sizeof(Word);
-  const bool far_apart = std::abs(dims[0].stride) * kBytes >= tuning::kSectorBytes;
-  if (far_apart && try_transpose<Word>(piece, dims)) return;
-
-  // Where most of each sector goes unused, one word a thread is quickest. Words narrower than a
-  // register are worth packing even if it is another dimension that uses the rest.
-  const Span span = span_of(dims);
-  const Dim& along = kBytes < sizeof(uint32_t) ? *densest_of(dims) : dims[0];
-  const int64_t run = std::abs(along.stride) == 1 ? along.size : 1;
-  launcher.run(/*sparse=*/run * kBytes < tuning::kSectorBytes &&
-               (span.highest - span.lowest) * kBytes >=
-                   tuning::kSparseBytesPerWord * element_count(piece.sizes));
-}
-
-}  // namespace
-
-void run(const GatherArgs& narrow) {
-  const GatherArgs args = widened(narrow);
-  visit_word(args.word_bytes, [&](auto tag) {
-    using Word = TRT_OPS_TYPE_OF(tag);
-    for_each_piece<1>(as_traversal(args), sizeof(Word), {sizeof(Word)}, gather<Word>);
-  });
 }
 
 }  // namespace trt_ops::gpu

@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(kThreads)
   if (sample >= p.samples) return;
   for (int first = 0; first < p.channels; first += kColours) {
     Pack<T, kLoad> squares[kColours][kSquare / kLoad];
-    Math<T> added[kColours];
+    opmath_type<T> added[kColours];
 #pragma unroll
     for (int c = 0; c < kColours; ++c) {
       const int channel = min(first + c, p.channels - 1);
@@ -41,10 +41,10 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
     for (int c = 0; c < kColours; ++c) {
       if (first + c >= p.channels) break;
-      Math<T> values[kSquare];
+      opmath_type<T> values[kSquare];
 #pragma unroll
       for (int i = 0; i < kSquare; ++i)
-        values[i] = Math<T>(squares[c][i / kLoad].value[i % kLoad]) + added[c];
+        values[i] = opmath_type<T>(squares[c][i / kLoad].value[i % kLoad]) + added[c];
 #pragma unroll
       for (int i = 0; i < kSquare; i += kStore)
         store_rounded<kStore>(out + (first + c) * out_plane + i / Factor * out_row + i % Factor,

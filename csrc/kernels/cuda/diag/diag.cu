@@ -13,7 +13,7 @@ using tuning::kDiagThreads;
 
 // Zeros, but for the words put in. It is held in whole registers, so that bytes cost no more.
 template <class Word, int Width>
-class Composed {
+class OutputVector {
   using Register = std::conditional_t<(sizeof(Word) < sizeof(uint32_t)), uint32_t, Word>;
   static constexpr int kWordsEach = sizeof(Register) / sizeof(Word);
 
@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(kDiagThreads)
     if (wanted < values) prefetch_to_l2(in + layout.source({wanted}));
   }
 
-  Composed<Word, Width> composed;
+  OutputVector<Word, Width> composed;
   while (at.position < end) {
     composed.put(at.position - begin, word);
     at = layout.next(at);

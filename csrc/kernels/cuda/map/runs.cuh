@@ -1,29 +1,41 @@
 // Reads 16 bytes at any alignment with aligned loads and funnel shifts.
 #pragma once
 
-#include "kernels/cuda/operand.cuh"
+#include "kernels/cuda/map/inputs.cuh"
 
 namespace trt_ops::gpu {
 
-// A first input of Pattern::kRuns.
 template <class T>
-struct Runs : Array<T, Shallow> {
-  Index run;
-  int32_t lowest, highest;
+class RunVector;
 
-  Runs(const View& view, const Dims& dims) : Array<T, Shallow>(view, dims), run(dims[0].size) {
+// An x of Pattern::kRuns.
+template <class T>
+struct RunsView : DeviceView<T, Shallow> {
+  Index run;                // the length of the innermost dimension
+  int32_t lowest, highest;  // offsets
+
+  RunsView(const View& view, const Dims& dims)
+      : DeviceView<T, Shallow>(view, dims), run(dims[0].size) {
     const Span span = span_of(dims);
     lowest = span.lowest;
     highest = span.highest;
   }
+
+  template <int V>
+  __device__ RunVector<T> fetch(Index first) const {
+    static_assert(V * sizeof(T) == kVectorBytes);
+    return {*this, first};
+  }
 };
 
 // The two aligned vectors that cover 16 bytes at any address.
-class Cover {
+class CoveringPair {
  public:
+  CoveringPair() = default;
+
   // Loads nothing and is not `valid` if they reach outside the view's memory.
   template <class T>
-  __device__ Cover(const Runs<T>& runs, int32_t offset) {
+  __device__ CoveringPair(const RunsView<T>& runs, int32_t offset) {
     constexpr int kWidth = kVectorBytes / sizeof(T);
     const T* const address = runs.data + offset;
     shift_ = reinterpret_cast<uintptr_t>(address) % kVectorBytes;
@@ -51,22 +63,24 @@ class Cover {
   Pack<uint32_t, 8> words_;
 };
 
-// A vector of Pattern::kRuns. Its first loads are issued on construction and awaited by `get`.
+// A vector of Pattern::kRuns. Its first loads are issued on construction and awaited by `unpack`.
 template <class T>
 class RunVector {
   static constexpr int V = kVectorBytes / sizeof(T);
 
  public:
-  __device__ RunVector(const Runs<T>& runs, Index first)
-      : runs_(runs), first_(first), head_(runs, runs.indexer(first)) {}
+  RunVector() = default;
 
-  __device__ Pack<T, V> get() const {
+  __device__ RunVector(const RunsView<T>& runs, Index first)
+      : runs_(&runs), first_(first), head_(runs, runs.indexer(first)) {}
+
+  __device__ Pack<T, V> unpack() const {
     Pack<uint32_t, 4> words = head_.bytes();
     bool valid = head_.valid;
-    const Index left = runs_.left_in_run(first_, runs_.run);
+    const Index left = runs_->left_in_run(first_, runs_->run);
     if (left < V) {
       // The vector ends in the next run, which the neighbouring thread has just brought into L1.
-      const Cover tail(runs_, runs_.indexer(first_ + V - 1) - (V - 1));
+      const CoveringPair tail(*runs_, runs_->indexer(first_ + V - 1) - (V - 1));
       const Pack<uint32_t, 4> tail_words = tail.bytes();
       valid &= tail.valid;
 #pragma unroll
@@ -80,16 +94,16 @@ class RunVector {
 #pragma unroll
       for (int w = 0; w < 4; ++w) {
         words.value[w] =
-            from_bits<uint32_t>(runs_.template read_scattered<V / 4>(first_ + w * (V / 4)));
+            from_bits<uint32_t>(runs_->template read_scattered<V / 4>(first_ + w * (V / 4)));
       }
     }
     return from_bits<Pack<T, V>>(words);
   }
 
  private:
-  const Runs<T>& runs_;
+  const RunsView<T>* runs_;
   Index first_;
-  Cover head_;
+  CoveringPair head_;
 };
 
 }  // namespace trt_ops::gpu

@@ -1,4 +1,4 @@
-#include "kernels/cuda/runtime.h"
+#include "kernels/cuda/runtime/probe.h"
 
 namespace trt_ops::gpu {
 namespace {

@@ -16,7 +16,7 @@ constexpr int kThreads = 256;
 // A NaN wins, as in PyTorch.
 template <class T>
 __device__ T larger(T a, T b) {
-  const Math<T> first = a, second = b;
+  const opmath_type<T> first = a, second = b;
   return second > first || second != second ? b : a;
 }
 

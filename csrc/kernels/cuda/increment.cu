@@ -1,8 +1,0 @@
-#include "kernels/cuda/map.cuh"
-#include "kernels/kernels.h"
-
-namespace trt_ops::gpu {
-
-void run(const IncrementArgs& args) { run_formula(args); }
-
-}  // namespace trt_ops::gpu

@@ -1,0 +1,74 @@
+// Fills in the parameters of the map engine's two kernels, and starts them.
+#pragma once
+
+#include <ATen/ceil_div.h>
+
+#include <utility>
+
+#include "kernels/cuda/map/kernels.cuh"
+#include "kernels/cuda/map/pieces.cuh"
+
+namespace trt_ops::gpu {
+
+template <class T, int V, class Indexing>
+SideInput<T, Indexing> side_input(const View& view, const Dims& dims) {
+  return {view, dims, classify<T, V>(view, dims)};
+}
+
+template <class F, int V, class Indexing, size_t... I>
+auto side_inputs(const Piece<F::kInputs>& piece, std::index_sequence<I...>) {
+  return cuda::std::make_tuple(side_input<typename F::template Input<I + 1>, V, Indexing>(
+      piece.views.in[I + 1], piece.in_dims[I + 1])...);
+}
+
+template <int V, class OutIndexing, class XView, class SideIndexing, class F>
+auto map_params(const F& formula, const Piece<F::kInputs>& piece, Index lookahead) {
+  constexpr std::make_index_sequence<F::kInputs - 1> kSides;
+  using OutView = DeviceView<typename F::Result, OutIndexing>;
+  using SideInputs = decltype(side_inputs<F, V, SideIndexing>(piece, kSides));
+  return MapParams<F, OutView, XView, SideInputs>{formula,
+                                                  piece.count,
+                                                  lookahead,
+                                                  {piece.views.out, piece.out_dims},
+                                                  {piece.views.in[0], piece.in_dims[0]},
+                                                  side_inputs<F, V, SideIndexing>(piece, kSides)};
+}
+
+template <int V, int Unroll>
+Launch map_grid(Index count) {
+  const bool has_tail = count % V != 0;
+  return Launch::alone(at::ceil_div<Index>(count / V, Unroll * kMapThreads) + has_tail,
+                       kMapThreads);
+}
+
+template <int V, int Unroll, class OutIndexing, class XView, class F>
+void launch_vectors(const F& formula, const Piece<F::kInputs>& piece) {
+  constexpr size_t kBytes = F::kInputBytes[0];
+  // A prefetch fetches whole lines, of which a strided view may want only a part. With several
+  // vectors per thread, most of x is in flight anyway.
+  const bool prefetches = Unroll == 1 && Flat::fits(piece.in_dims[0]);
+  const Index lookahead =
+      prefetches ? tuning::vector_lookahead_bytes(piece.count * kBytes) / kBytes : 0;
+  auto params = map_params<V, OutIndexing, XView, Shallow>(formula, piece, lookahead);
+  launch<map_vectors<V, Unroll, decltype(params)>>(current_device(),
+                                                   map_grid<V, Unroll>(piece.count), params);
+}
+
+// In elements, for an x of `count` bytes.
+inline Index byte_lookahead(const Dims& dims, Index count) {
+  const Span span = span_of(dims);
+  const double spanned = span.highest - span.lowest;
+  if (spanned < tuning::kByteLookaheadBytes) return 0;
+  return tuning::kByteLookaheadBytes / std::clamp<double>(spanned / count, 1, tuning::kSectorBytes);
+}
+
+template <int V, int Unroll, class OutIndexing, class InIndexing, class F>
+void launch_elements(const F& formula, const Piece<F::kInputs>& piece) {
+  using XView = DeviceView<typename F::template Input<0>, InIndexing>;
+  const Index lookahead = V == sizeof(uint32_t) ? byte_lookahead(piece.in_dims[0], piece.count) : 0;
+  auto params = map_params<V, OutIndexing, XView, InIndexing>(formula, piece, lookahead);
+  launch<map_elements<V, Unroll, decltype(params)>>(current_device(),
+                                                    map_grid<V, Unroll>(piece.count), params);
+}
+
+}  // namespace trt_ops::gpu
