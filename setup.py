@@ -65,15 +65,18 @@ def sources(*patterns: str) -> list[str]:
 # The warning is about passing wide vectors to functions, all of which are inlined.
 CXX_FLAGS = ["-O3", "-g0", "-fopenmp", "-fno-trapping-math", "-fvisibility=hidden", "-Wno-psabi"]
 NVCC_FLAGS = ["-O3", "-Xcompiler=-fvisibility=hidden"]
+# The planner of GPU counting is plain C++, so every build has it and can test it.
+PLANNER_SOURCES = ["csrc/kernels/cuda/count/plan.cpp", "csrc/kernels/cuda/count/workload.cpp"]
+HOST_SOURCES = sources("csrc/ops/*.cpp", "csrc/kernels/cpu/*.cpp") + PLANNER_SOURCES
 HOPPER_SOURCES = sources("csrc/kernels/cuda/conv/*.cu", "csrc/kernels/cuda/conv/*.cpp")
 CUDA_SOURCES = sources("csrc/kernels/cuda/**/*.cu", "csrc/kernels/cuda/**/*.cpp")
-CUDA_SOURCES = [path for path in CUDA_SOURCES if path not in HOPPER_SOURCES]
+CUDA_SOURCES = [path for path in CUDA_SOURCES if path not in HOST_SOURCES + HOPPER_SOURCES]
 with_hopper = toolkit is not None and includes_hopper_kernels(architectures, toolkit.release)
 features = {"TRT_OPS_WITH_CUDA": toolkit, "TRT_OPS_WITH_HOPPER": with_hopper}
 
 operators = (CUDAExtension if toolkit else CppExtension)(
     "torch_trt_ops._operators",
-    sources("csrc/ops/*.cpp", "csrc/kernels/cpu/*.cpp") + (CUDA_SOURCES if toolkit else []),
+    HOST_SOURCES + (CUDA_SOURCES if toolkit else []),
     include_dirs=[str(ROOT / "csrc")],
     define_macros=[(name, None) for name, present in features.items() if present],
     extra_compile_args={"cxx": CXX_FLAGS, "nvcc": NVCC_FLAGS},

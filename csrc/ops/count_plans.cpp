@@ -1,5 +1,4 @@
 // Private operators through which tests and benchmarks see and force the GPU's counting plans.
-#ifdef TRT_OPS_WITH_CUDA
 #include <torch/library.h>
 
 #include "kernels/cuda/count/plan.h"
@@ -65,4 +64,3 @@ TORCH_LIBRARY_FRAGMENT(torch_trt_ops, library) {
 }
 
 }  // namespace trt_ops
-#endif
