@@ -4,6 +4,7 @@
 #include <string>
 
 #include "kernels/epilogue.h"
+#include "kernels/view.h"
 
 namespace trt_ops {
 

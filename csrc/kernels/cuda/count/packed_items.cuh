@@ -2,6 +2,7 @@
 
 #include "kernels/cuda/count/adjacent.cuh"
 #include "kernels/cuda/count/tiles.cuh"
+#include "kernels/view.h"
 
 namespace trt_ops::gpu {
 
