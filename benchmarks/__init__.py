@@ -1,1 +1,1 @@
-"""Races the operators against their peers. Run `python -m benchmarks --help`."""
+"""Times the operators against their peers. Run `python -m benchmarks --help`."""

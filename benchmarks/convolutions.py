@@ -1,4 +1,4 @@
-"""Races `fused_conv` against PyTorch's convolution followed by our own pass, and by its own."""
+"""Times `fused_conv` against PyTorch's convolution followed by our own pass, and by its own."""
 
 import math
 import random
@@ -13,9 +13,10 @@ from torch import Tensor
 import torch_trt_ops as ops
 
 from . import timing
+from .operators import ROTATED_BYTES
 from .peers import wait_for_torch
 from .problems import Row
-from .race import ROTATED_BYTES, Result
+from .results import Result
 
 TILES = ["32x4", "64x4", "64x2", "96x2", "128x2", "32x1", "64x1", "128x1"]
 KERNELS = [
@@ -106,7 +107,7 @@ def random_rows(seed: int) -> Iterator[Row]:
             yield as_row(samples, inputs, outputs, rows, round(pixels / rows), taps, stride)
 
 
-def race(row: Row, device: str, peers: list[str], clocks: list[str]) -> Result:
+def measure(row: Row, device: str, peers: list[str], clocks: list[str]) -> Result:
     """With the peer "kernels", also times each kernel that fits, to fit the planner to."""
     dtype = torch.float16 if device == "cuda" else torch.float32
     draw = partial(torch.randn, device=device, dtype=dtype)

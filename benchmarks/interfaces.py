@@ -1,4 +1,4 @@
-"""Races each way of calling an operator against the same way of calling stock PyTorch."""
+"""Times each way of calling an operator against the same way of calling stock PyTorch."""
 
 import warnings
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ import torch_trt_ops as ops
 
 from . import peers, problems, timing
 from .problems import Function, Problem, Row
-from .race import Result
+from .results import Result
 
 INTERFACES = ["function", "torch.ops", "layer", "TorchScript", "compiled"]
 ROWS = [
@@ -120,7 +120,7 @@ def fused_contenders(row: Row, x: Tensor) -> Iterator[tuple[str, Function]]:
     yield "eager", eager
 
 
-def race(row: Row, device: str, peer_names: list[str], clocks: list[str]) -> Result:
+def measure(row: Row, device: str, peer_names: list[str], clocks: list[str]) -> Result:
     tolerance: dict[str, Any] = {}
     if row["op"].startswith("fused_"):
         x = torch.randn(row["shape"], device=device, dtype=torch.half if device == "cuda" else None)

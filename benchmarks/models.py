@@ -1,4 +1,4 @@
-"""Races `optimize(model)`, loaded as users load it, against peers that may use channels_last."""
+"""Times `optimize(model)`, loaded as users load it, against peers that may use channels_last."""
 
 import copy
 import time
@@ -16,7 +16,7 @@ from . import timing
 from .networks import NETWORKS, OTHER_NETWORKS, Network
 from .peers import wait_for_torch
 from .problems import Row
-from .race import Result
+from .results import Result
 from .weights import calibrated
 
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -75,8 +75,8 @@ def contenders(model: nn.Module, x: Tensor, peers: list[str]) -> dict[str, timin
     return calls
 
 
-def race(row: Row, device: str, peers: list[str], clocks: list[str]) -> Result:
-    torch.backends.cudnn.benchmark = peers != ["eager"]  # alone, eager is raced as it comes
+def measure(row: Row, device: str, peers: list[str], clocks: list[str]) -> Result:
+    torch.backends.cudnn.benchmark = peers != ["eager"]  # alone, eager runs as it comes
     model, x, expected = load(row, device)
     result: Result = {"row": row, "eager": ["eager"], "first call": {}, "error": {}}
     with torch.autocast(device) if row["precision"] == "autocast" else nullcontext():
@@ -108,7 +108,7 @@ def startup_rows() -> Iterator[Row]:
         }
 
 
-def race_startup(row: Row, device: str, peers: list[str], clocks: list[str]) -> Result:
+def measure_startup(row: Row, device: str, peers: list[str], clocks: list[str]) -> Result:
     """The first calls at four sizes, with empty compiler caches."""
     from torch._inductor.utils import fresh_cache
 

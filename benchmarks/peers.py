@@ -1,4 +1,4 @@
-"""Everyone in a race. CUB needs nvcc; CuPy and JAX take part if they are installed."""
+"""Our call and its peers. CUB needs nvcc; CuPy and JAX take part if they are installed."""
 
 import ctypes
 import os

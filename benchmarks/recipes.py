@@ -8,8 +8,9 @@ from torch import Tensor
 
 import torch_trt_ops as ops
 
+from .operators import measure_problem
 from .problems import Function, Problem, Row, make_ids
-from .race import Result, race_on
+from .results import Result
 
 UNLABELLED = 255
 STREET_SCENES = [8, 1024, 2048]
@@ -178,12 +179,12 @@ def build(row: Row, device: str) -> Problem:
     return RECIPES[row["recipe"]](row, make_ids(row, device, row["size"]))
 
 
-def race(row: Row, device: str, peer_names: list[str], clocks: list[str]) -> Result:
+def measure(row: Row, device: str, peer_names: list[str], clocks: list[str]) -> Result:
     problem = build(row, device)
     if problem.worth_compiling and "compiled" not in peer_names:
         peer_names = [*peer_names, "compiled"]
     torch.use_deterministic_algorithms(row["recipe"] == "deterministic")
     try:
-        return race_on(problem, peer_names, clocks)
+        return measure_problem(problem, peer_names, clocks)
     finally:
         torch.use_deterministic_algorithms(False)

@@ -1,4 +1,4 @@
-"""Tables and charts from the results of races."""
+"""Tables and charts from a suite's results."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from .race import Result
+from .results import Result
 from .sweeps import BIN_EXPONENTS, ID_EXPONENTS
 
 NOISE_RATIO, NOISE_US = 1.03, 0.2
@@ -41,7 +41,7 @@ def markdown(header: list[str], lines: Iterable[list[str]]) -> str:
 
 
 def table(results: list[Result]) -> str:
-    """One line a row. A loss beyond noise is in bold."""
+    """One line per row. A loss beyond noise is in bold."""
     clocks = clocks_of(results)
     header = ["Row"]
     for clock in clocks:

@@ -1,4 +1,4 @@
-"""The two clocks, in microseconds a call: GPU time and call time."""
+"""The two clocks, in microseconds per call: GPU time and call time."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -123,7 +123,7 @@ def call_times(loops: dict[str, Loop]) -> dict[str, float]:
 
 @cache
 def streaming_bandwidth() -> float:
-    """Bytes read and written for each microsecond by a large stock kernel."""
+    """Bytes read and written per microsecond by a large stock kernel."""
     x = torch.randn(1 << 27, device="cuda")
     x.neg()
     return 2 * x.nbytes / gpu_times({"neg": [x.neg] * 2})["neg"]

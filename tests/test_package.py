@@ -1,6 +1,6 @@
 """Loading, the self-check, the docs' snippets, the benchmarks, and files from earlier releases."""
 
-import json
+import csv
 import re
 import shutil
 import sys
@@ -61,6 +61,16 @@ print(ops.bincount(ids).tolist(), ops.increment_(ids).tolist())
     assert run_python("-c", script) == "[1, 0, 2] [1, 3, 3]\n"
 
 
+def test_importing_needs_no_private_function():
+    script = """
+import torch
+del torch._prims_common.make_contiguous_strides_for, torch.utils._pytree.tree_leaves
+import torch_trt_ops as ops
+print(ops.increment(torch.ones(1)).item())
+"""
+    assert run_python("-c", script) == "2.0\n"
+
+
 def test_threads_may_change_a_list_of_bounds_during_a_call():
     """On a free-threaded Python, where the import must also leave the GIL off."""
     script = """
@@ -119,12 +129,33 @@ def test_the_snippets_of_a_page_run_in_order(page, tmp_path):
     ],
     ids=lambda arguments: arguments[0],
 )
-def test_benchmarks_write_results_a_table_and_a_chart(arguments, tmp_path):
-    run_python("-m", "benchmarks", *arguments, "--device", "cpu", "--out", tmp_path)
-    results, table, chart = sorted(tmp_path.iterdir())
-    names = [result["row"]["name"] for result in json.loads(results.read_text())["results"]]
-    assert names and all(name in table.read_text() for name in names)
+def test_benchmarks_write_results_and_a_chart(arguments, tmp_path):
+    printed = run_python("-m", "benchmarks", *arguments, "--device", "cpu", "--out", tmp_path)
+    results, chart = sorted(tmp_path.iterdir())
+    lines = list(csv.DictReader(results.read_text().splitlines()))
+    assert len({line["contender"] for line in lines}) > 1
+    for line in lines:
+        assert line["row"] in printed and line["torch"] == torch.__version__
+        assert line.get("dropped") or float(line["call_us"]) > 0
     assert chart.read_bytes().startswith(b"\x89PNG")
+
+
+def test_benchmarks_join_the_results_of_separate_runs(tmp_path):
+    def run(folder, *arguments):
+        printed = run_python("-m", "benchmarks", *arguments, "--out", tmp_path / folder)
+        return next((tmp_path / folder).glob("*.csv")), printed.splitlines()
+
+    measure = ["--device", "cpu", "--commit", "0123abc", "--only"]
+    first, first_printed = run("first", *measure, "increment-tiny")
+    second, second_printed = run("second", *measure, "prelu-tiny")
+    joined, printed = run("joined", "--from", first, second)
+    assert printed[2:4] == [first_printed[2], second_printed[2]]
+    assert joined.read_text() == first.read_text() + second.read_text().partition("\n")[2]
+    assert ",0123abc," in joined.read_text()
+
+    second.write_text(second.read_text().replace(",workloads,", ",layouts,"))
+    with pytest.raises(AssertionError, match="expected results of one suite"):
+        run("mixed", "--from", first, second)
 
 
 @pytest.mark.parametrize("release", sorted((ROOT / "tests/saved").iterdir()), ids=lambda p: p.name)

@@ -1,4 +1,4 @@
-"""Checks, then times, each contender on one problem."""
+"""Checks, then times, each contender on one operator's problem."""
 
 import math
 from collections.abc import Sequence
@@ -11,8 +11,7 @@ from torch import Tensor
 from . import timing
 from .peers import PEERS, Contender, ours
 from .problems import Problem, Row, build
-
-Result = dict[str, Any]
+from .results import Result
 
 ROTATED_BYTES = 256 << 20  # several times any L2
 MAX_COPIES = 64
@@ -42,8 +41,8 @@ def reference(problem: Problem) -> Tensor | tuple[Tensor, ...]:
     return stock(ids, weights.double()).to(weights.dtype)
 
 
-def race(row: Row, device: str, peer_names: list[str], clocks: list[str]) -> Result:
-    return race_on(build(row, device), peer_names, clocks)
+def measure(row: Row, device: str, peer_names: list[str], clocks: list[str]) -> Result:
+    return measure_problem(build(row, device), peer_names, clocks)
 
 
 def rotating_inputs(problem: Problem, touched: int) -> list[list[Tensor]]:
@@ -62,7 +61,7 @@ def check(peer: Contender, call: timing.Call, expected: Any, exact: bool) -> Non
         raise ValueError(f"{peer.name} gave a wrong result")
 
 
-def race_on(problem: Problem, peer_names: list[str], clocks: list[str]) -> Result:
+def measure_problem(problem: Problem, peer_names: list[str], clocks: list[str]) -> Result:
     """A peer that fails or is wrong is listed under `dropped`. Our own failure is an error."""
     expected = reference(problem)
     touched = problem.bytes_touched(each_result(expected))
