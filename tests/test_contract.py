@@ -11,10 +11,17 @@ from torch.autograd import forward_ad
 from torch.testing import assert_close
 
 import torch_trt_ops as ops
+from torch_trt_ops._schemas import PUBLIC_OPERATORS
 
 DIFFERENTIABLE = [
     s for s in SAMPLES if tensors(s.function(*s.arguments("cpu")))[0].is_floating_point()
 ]
+
+
+def test_every_operator_has_samples():
+    """They also show whether the default rules for vmap and DTensor are right for it."""
+    pure = {name for name in PUBLIC_OPERATORS if not name.endswith("_")}
+    assert {sample.name for sample in SAMPLES} == pure
 
 
 @each(SAMPLES)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from . import _decompositions, functional, fused
-from ._schemas import NUM_GROUPS, RESIDUAL, with_default_format
+from ._schemas import NUM_GROUPS, PUBLIC_OPERATORS, RESIDUAL, with_default_format
 
 Rule = Callable[..., Any]
 
@@ -40,8 +40,9 @@ def _slopes(weight: Tensor, x: Tensor, mode: str | None, dim: int) -> Tensor:
     return weight.reshape(shape)
 
 
-def _increment(operator: Rule, x: Tensor, inc: Any) -> Tensor:
-    return operator(x, inc)
+def _unchanged(operator: Rule, *arguments: Any) -> Tensor:
+    """The default. It suits an elementwise operator on one tensor, and bincount_add_."""
+    return operator(*arguments)
 
 
 def _prelu(operator: Rule, x: Tensor, weight: Tensor, mode: str | None, dim: int) -> Tensor:
@@ -129,10 +130,6 @@ def _bincount(
     return operator(x, weights, minlength, size, dtype, _past_batch(batch_dims), *rest)
 
 
-def _bincount_add(operator: Rule, counts: Tensor, x: Tensor, weights: Tensor | None) -> Tensor:
-    return operator(counts, x, weights)
-
-
 def _confusion_matrix(
     operator: Rule,
     target: Tensor,
@@ -170,8 +167,6 @@ def _diagonal(operator: Rule, x: Tensor, offset: int, batch_dims: int) -> Tensor
 
 
 _RULES: dict[str, Rule] = {
-    "increment": _increment,
-    "increment_": _increment,
     "prelu": _prelu,
     "prelu_": _prelu,
     "fused_prelu": _fused_prelu,
@@ -181,7 +176,6 @@ _RULES: dict[str, Rule] = {
     "fused_conv": _fused_conv,
     "fused_conv_into_": _fused_conv_into,
     "bincount": _bincount,
-    "bincount_add_": _bincount_add,
     "confusion_matrix": _confusion_matrix,
     "counting_sort": _counting_sort,
     "slice": _slice,
@@ -204,7 +198,7 @@ def _apply(name: str, info: Any, dims: Sequence[Any], *given: Any) -> tuple[Any,
     arguments = [*map(batch_first, given, dims), *defaults]
     # The operator checks one sample, since the batch could make a bad argument look good.
     operator(*(_meta_sample(a) if isinstance(a, Tensor) else a for a in arguments))
-    return _RULES[name](operator, *arguments), 0
+    return _RULES.get(name, _unchanged)(operator, *arguments), 0
 
 
 def _meta_sample(batch: Tensor) -> Tensor:
@@ -216,5 +210,5 @@ def _meta_sample(batch: Tensor) -> Tensor:
 
 
 def register() -> None:
-    for name in _RULES:
+    for name in PUBLIC_OPERATORS:
         torch.library.register_vmap(f"torch_trt_ops::{name}", partial(_apply, name))

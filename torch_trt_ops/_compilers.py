@@ -10,7 +10,7 @@ from torch import Tensor
 
 from . import _loader  # noqa: F401  (defines the operators)
 from ._decompositions import decompositions
-from ._schemas import with_default_format
+from ._schemas import PUBLIC_OPERATORS, with_default_format
 
 _ops = torch.ops.torch_trt_ops
 
@@ -90,19 +90,19 @@ def _convolved_for(out: Tensor, *args: Any) -> Tensor:
     return _ops.fused_conv(*with_default_format(args))
 
 
-_PURE_TWINS: dict[Any, Callable[..., Tensor]] = {
-    _ops.increment_.default: _ops.increment.default,
-    _ops.prelu_.default: _ops.prelu.default,
-    _ops.fused_prelu_.default: _ops.fused_prelu.default,
-    _ops.fused_norm_.default: _ops.fused_norm.default,
-    _ops.fused_conv_into_.default: _convolved_for,
-    _ops.bincount_add_.default: _with_counts_added,
-}
+def _pure_twin(in_place: str) -> Callable[..., Tensor]:
+    special: dict[str, Callable[..., Tensor]] = {
+        "fused_conv_into_": _convolved_for,
+        "bincount_add_": _with_counts_added,
+    }
+    return special.get(in_place) or getattr(_ops, in_place.removesuffix("_")).default
 
 
-def _write_with_a_copy(mode: Any, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+def _write_with_a_copy(
+    twin: Callable[..., Tensor], mode: Any, func: Any, types: Any, args: Any, kwargs: Any
+) -> Any:
     with mode:
-        return args[0].copy_(_PURE_TWINS[func](*args, **kwargs))
+        return args[0].copy_(twin(*args, **kwargs))
 
 
 def _name_an_unknown_size(
@@ -127,8 +127,12 @@ def register() -> None:
             stacklevel=2,
         )
         return
-    for operator in _PURE_TWINS:
-        torch.library.register_torch_dispatch(operator, FunctionalTensorMode, _write_with_a_copy)
+    for name in PUBLIC_OPERATORS:
+        if name.endswith("_"):
+            rule = partial(_write_with_a_copy, _pure_twin(name))
+            torch.library.register_torch_dispatch(
+                getattr(_ops, name).default, FunctionalTensorMode, rule
+            )
     for operator, decomposition in decompositions().items():
         rule = partial(_as_stock_operators, decomposition)
         torch.library.register_torch_dispatch(operator, FunctionalTensorMode, rule)

@@ -1,7 +1,11 @@
-"""Where arguments stand in the schemas of fused_norm and fused_conv."""
+"""Which operators there are, and where arguments stand in fused_norm and fused_conv."""
 
 from collections.abc import Sequence
 from typing import Any
+
+from ._loader import bindings
+
+PUBLIC_OPERATORS = [name for name in vars(bindings) if not name.startswith("_")]
 
 # Among the steps, which both end with.
 NUM_GROUPS, RESIDUAL = 6, 10

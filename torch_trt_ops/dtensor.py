@@ -15,11 +15,13 @@ from torch.distributed.tensor._dtensor_spec import DTensorSpec
 from torch.distributed.tensor._op_schema import RuntimeSchemaInfo
 from torch.distributed.tensor.experimental import register_sharding
 
-from ._schemas import CONVOLUTION_ARGUMENTS, NUM_GROUPS, RESIDUAL
+from ._schemas import CONVOLUTION_ARGUMENTS, NUM_GROUPS, PUBLIC_OPERATORS, RESIDUAL
 
 # The result's placement, then one for each tensor parameter, whether or not it is given.
 Choice = tuple[Placement, ...]
 Rule = Callable[..., Iterable[Choice]]
+
+_without_rule = set(PUBLIC_OPERATORS)
 
 
 def _rule_for(*names: str) -> Callable[[Rule], Rule]:
@@ -36,6 +38,7 @@ def _rule_for(*names: str) -> Callable[[Rule], Rule]:
             ]
 
         for name in names:
+            _without_rule.remove(name)
             operator = getattr(torch.ops.torch_trt_ops, name).default
             register_sharding(operator)(partial(strategies, len(operator._schema.returns)))
             # By default, plans are cached without regard to the arguments before the first int.
@@ -56,11 +59,6 @@ def _following(operand: DTensorSpec | None, x: DTensorSpec, last: int, dim: int)
 
 def _slopes_last_dim(weight: DTensorSpec | None, mode: str | None, dim: int) -> int:
     return dim if weight is not None and weight.ndim == 1 and mode != "element" else -1
-
-
-@_rule_for("increment", "increment_")
-def _increment(x: DTensorSpec, inc: Any = 1) -> Iterator[Choice]:
-    return ((Shard(d), Shard(d)) for d in range(x.ndim))
 
 
 @_rule_for("prelu", "prelu_")
@@ -178,3 +176,9 @@ def _slice(
 @_rule_for("diag", "diag_part")
 def _diagonal(x: DTensorSpec, offset: int = 0, batch_dims: int = 0) -> Iterator[Choice]:
     return ((Shard(d), Shard(d)) for d in range(_batch_rank(x, batch_dims)))
+
+
+@_rule_for(*_without_rule)
+def _elementwise(x: DTensorSpec, *_: Any) -> Iterator[Choice]:
+    """The default, for an elementwise operator on one tensor. It must come last."""
+    return ((Shard(d), Shard(d)) for d in range(x.ndim))
