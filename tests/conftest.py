@@ -7,7 +7,7 @@ GPU_SKIP_REASONS = ("no GPU", "needs two GPUs")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="over 100,000 random cases a device")
+    parser.addoption("--long", action="store_true", help="over 100,000 random cases per device")
     parser.addoption(
         "--require-cuda", action="store_true", help="fail GPU tests if there is no GPU"
     )

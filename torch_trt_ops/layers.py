@@ -50,7 +50,7 @@ class Increment(nn.Module):
 class PReLU(nn.PReLU):
     """`nn.PReLU` for inference, with the same arguments and `state_dict`: see `prelu`.
 
-    `num_parameters` may also be a shape that broadcasts to the input, for a slope a position.
+    `num_parameters` may also be a shape that broadcasts to the input, for one slope per position.
     `dim` is the channel dimension.
     """
 

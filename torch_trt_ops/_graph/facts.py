@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch._prims_common import make_channels_last_strides_for, make_contiguous_strides_for
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
@@ -49,11 +48,14 @@ class Facts:
     @property
     def is_contiguous(self) -> bool:
         """Down to the strides of sizes 1, by which PyTorch picks the layout of later results."""
-        return self.strides == make_contiguous_strides_for(self.shape)
+        return self.strides == torch._prims_common.make_contiguous_strides_for(self.shape)
 
     @property
     def is_channels_last(self) -> bool:
-        return self.rank in (4, 5) and self.strides == make_channels_last_strides_for(self.shape)
+        return self.rank in (
+            4,
+            5,
+        ) and self.strides == torch._prims_common.make_channels_last_strides_for(self.shape)
 
     @property
     def is_standard(self) -> bool:

@@ -13,7 +13,6 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 from torch.compiler import is_dynamo_compiling
-from torch.utils._pytree import tree_leaves
 
 from .._graph import fuse
 from .._graph.emitting import call_operators_of
@@ -87,7 +86,11 @@ class Capture:
                 self._run_captured = torch._dynamo.run(self._entry)
             elif (result := self._run_captured(module, args, kwargs)) is not _NOT_CAPTURED:
                 return result, None  # another thread has just captured it
-            sizes = [x.shape for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor)]
+            sizes = [
+                x.shape
+                for x in torch.utils._pytree.tree_leaves((args, kwargs))
+                if isinstance(x, Tensor)
+            ]
             self._first_sizes = self._first_sizes or sizes
             dynamic = sizes != self._first_sizes
             for ones_vary in (True, False) if dynamic else (False,):

@@ -66,6 +66,13 @@ def _respell(graph: fx.Graph) -> None:
             node.target = _SCRIPTABLE.get(target, target)
 
 
+def _annotation(example: Any) -> type | None:
+    """TorchScript takes an argument without one for a tensor."""
+    if isinstance(example, torch.SymInt):
+        return int
+    return type(example) if isinstance(example, int | float | str) else None
+
+
 def _spell_out_containers(program: ExportedProgram, graph: fx.Graph) -> None:
     """TorchScript cannot run pytrees, so plain arguments and results are written as they are."""
     inputs, outputs = program.call_spec
@@ -85,14 +92,7 @@ def _spell_out_containers(program: ExportedProgram, graph: fx.Graph) -> None:
         graph.set_codegen(fx.graph.CodeGen())
         output.args = (result,)
         for placeholder in placeholders:
-            example = placeholder.meta.get("val")
-            placeholder.type = (
-                int
-                if isinstance(example, torch.SymInt)
-                else type(example)
-                if isinstance(example, int | float | str)
-                else None
-            )
+            placeholder.type = _annotation(placeholder.meta.get("val"))
 
 
 def optimize_program(program: ExportedProgram) -> fx.GraphModule:

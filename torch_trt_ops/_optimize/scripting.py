@@ -55,6 +55,7 @@ def runs_in(module: nn.Module) -> Iterator[list[str]]:
 
 
 def _forward(self: Any, input: Tensor) -> Tensor:
+    """Reads the layers as `FusedConv` does. TorchScript cannot pass one to a shared function."""
     x, training, fusing = input, not torch.jit.is_scripting(), False
     for layer in self:
         training = training or layer.training

@@ -14,7 +14,6 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from .._graph import fuse
@@ -114,7 +113,11 @@ def trace_fused(call: Callable[[], Any]) -> Any:
     with _recording() as recorder:
         result = call()
     graph = recorder.graph
-    outputs = [x for x in tree_leaves(result) if isinstance(x, Tensor) and x in recorder.nodes]
+    outputs = [
+        x
+        for x in torch.utils._pytree.tree_leaves(result)
+        if isinstance(x, Tensor) and x in recorder.nodes
+    ]
     graph.output([recorder.nodes[x] for x in outputs])
     if not recorder.can_replay:
         return result
