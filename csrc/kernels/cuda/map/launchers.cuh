@@ -10,28 +10,27 @@
 
 namespace trt_ops::gpu {
 
-template <class T, int V, class Indexing>
-SideInput<T, Indexing> side_input(const View& view, const Dims& dims) {
-  return {view, dims, classify<T, V>(view, dims)};
-}
+template <class F>
+using SideIndices = std::make_index_sequence<F::kInputs - 1>;
 
-template <class F, int V, class Indexing, size_t... I>
-auto side_inputs(const Piece<F::kInputs>& piece, std::index_sequence<I...>) {
-  return cuda::std::make_tuple(side_input<typename F::template Input<I + 1>, V, Indexing>(
-      piece.views.in[I + 1], piece.in_dims[I + 1])...);
-}
+template <class F, size_t I>
+using SideType = typename F::template Input<I + 1>;
 
-template <int V, class OutIndexing, class XView, class SideIndexing, class F>
-auto map_params(const F& formula, const Piece<F::kInputs>& piece, Index lookahead) {
-  constexpr std::make_index_sequence<F::kInputs - 1> kSides;
+template <int V, class OutIndexing, class XView, class SideIndexing, class F, size_t... I>
+auto map_params(const F& formula, const Piece<F::kInputs>& piece, Index lookahead,
+                std::index_sequence<I...>) {
   using OutView = DeviceView<typename F::Result, OutIndexing>;
-  using SideInputs = decltype(side_inputs<F, V, SideIndexing>(piece, kSides));
-  return MapParams<F, OutView, XView, SideInputs>{formula,
-                                                  piece.count,
-                                                  lookahead,
-                                                  {piece.views.out, piece.out_dims},
-                                                  {piece.views.in[0], piece.in_dims[0]},
-                                                  side_inputs<F, V, SideIndexing>(piece, kSides)};
+  using SideInputs = cuda::std::tuple<SideInput<SideType<F, I>, SideIndexing>...>;
+  const auto& [views, count, out_dims, in_dims] = piece;
+  return MapParams<F, OutView, XView, SideInputs>{
+      formula,
+      count,
+      lookahead,
+      {views.out, out_dims},
+      {views.in[0], in_dims[0]},
+      {SideInput<SideType<F, I>, SideIndexing>(
+          views.in[I + 1], in_dims[I + 1],
+          classify<SideType<F, I>, V>(views.in[I + 1], in_dims[I + 1]))...}};
 }
 
 template <int V, int Unroll>
@@ -49,7 +48,8 @@ void launch_vectors(const F& formula, const Piece<F::kInputs>& piece) {
   const bool prefetches = Unroll == 1 && Flat::fits(piece.in_dims[0]);
   const Index lookahead =
       prefetches ? tuning::vector_lookahead_bytes(piece.count * kBytes) / kBytes : 0;
-  auto params = map_params<V, OutIndexing, XView, Shallow>(formula, piece, lookahead);
+  auto params =
+      map_params<V, OutIndexing, XView, Shallow>(formula, piece, lookahead, SideIndices<F>{});
   launch<map_vectors<V, Unroll, decltype(params)>>(current_device(),
                                                    map_grid<V, Unroll>(piece.count), params);
 }
@@ -66,7 +66,8 @@ template <int V, int Unroll, class OutIndexing, class InIndexing, class F>
 void launch_elements(const F& formula, const Piece<F::kInputs>& piece) {
   using XView = DeviceView<typename F::template Input<0>, InIndexing>;
   const Index lookahead = V == sizeof(uint32_t) ? byte_lookahead(piece.in_dims[0], piece.count) : 0;
-  auto params = map_params<V, OutIndexing, XView, InIndexing>(formula, piece, lookahead);
+  auto params =
+      map_params<V, OutIndexing, XView, InIndexing>(formula, piece, lookahead, SideIndices<F>{});
   launch<map_elements<V, Unroll, decltype(params)>>(current_device(),
                                                     map_grid<V, Unroll>(piece.count), params);
 }
