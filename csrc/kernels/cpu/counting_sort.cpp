@@ -3,8 +3,7 @@
 #include <ATen/Parallel.h>
 #include <ATen/ceil_div.h>
 
-#include <vector>
-
+#include "kernels/cpu/scratch.h"
 #include "kernels/kernels.h"
 
 namespace trt_ops::cpu {
@@ -21,13 +20,13 @@ class CountingSort {
     const int64_t worthwhile = args.length / std::max(kMinIdsPerPart, 8 * args.size);
     parts_.resize(std::clamp<int64_t>(worthwhile, 1, at::get_num_threads()));
     const int64_t padded_size = args.size + kCacheLineBytes / sizeof(Index);
-    scratch_.resize((parts_.size() - 1) * padded_size);
+    if (parts_.size() > 1) scratch_ = Scratch<Index>((parts_.size() - 1) * padded_size);
     for (size_t part = 0; part + 1 < parts_.size(); ++part) {
       parts_[part].groups = scratch_.data() + part * padded_size;
     }
     // Once the last part has placed its ids, each of its cells stands at the end of a group.
     parts_.back().groups = reinterpret_cast<Index*>(args.ends);
-    std::fill_n(parts_.back().groups, args.size, 0);
+    for (Cells& cells : parts_) std::fill_n(cells.groups, args.size, 0);
   }
 
   void run() {
@@ -79,7 +78,7 @@ class CountingSort {
 
   const CountingSortArgs& args_;
   c10::SmallVector<Cells, 4> parts_;
-  std::vector<Index> scratch_;
+  Scratch<Index> scratch_;
 };
 
 }  // namespace

@@ -1,0 +1,28 @@
+// Integer counts and float64 sums, which lose nothing by growing in the result.
+#include "kernels/cpu/result_rows.h"
+
+namespace trt_ops::cpu {
+namespace {
+
+template <class Total>
+void add_to_rows(const CountProblem& problem) {
+  const auto add_to_row = [&](int64_t row, ResultRow<Total> result) {
+    for_each_block_of_row<Total>(problem, row, [=](const auto* keys, auto weights, int64_t count) {
+      for_each_run_or_item(
+          keys, count,
+          [=](int64_t i) { result.total_for(keys[i], 0) += total_of_run<Total>(weights + i); },
+          [=](int64_t i, int lane) { result.total_for(keys[i], lane) += weights[i]; });
+    });
+  };
+  for_each_result_row<Total>(problem, [&] { return add_to_row; });
+}
+
+}  // namespace
+
+void count_in_result(const CountProblem& problem) {
+  if (problem.out.dtype == c10::kDouble) return add_to_rows<double>(problem);
+  if (problem.out.dtype == c10::kLong) return add_to_rows<uint64_t>(problem);
+  add_to_rows<uint32_t>(problem);
+}
+
+}  // namespace trt_ops::cpu

@@ -1,0 +1,21 @@
+// Float32 results that are rounded only once: every weight goes through the side list.
+#include "kernels/cpu/result_rows.h"
+#include "kernels/cpu/side_list.h"
+
+namespace trt_ops::cpu {
+
+void sum_in_list(const CountProblem& problem) {
+  for_each_result_row<float>(problem, [&] {
+    return [&, list = SideList(problem.items.length)](int64_t row,
+                                                      ResultRow<float> result) mutable {
+      for_each_block_of_row<double>(problem, row, [&](auto* keys, auto* weights, int64_t count) {
+        for (int64_t i = 0; i < count; ++i) {
+          if (result.has_bin(keys[i])) list.add(keys[i], weights[i]);
+        }
+      });
+      list.empty_into(result.totals);
+    };
+  });
+}
+
+}  // namespace trt_ops::cpu
