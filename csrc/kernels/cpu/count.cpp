@@ -1,5 +1,8 @@
 // Chooses how the CPU counts.
+#include <ATen/Parallel.h>
+
 #include "kernels/cpu/count_problem.h"
+#include "kernels/cpu/elements.h"
 #include "kernels/kernels.h"
 
 namespace trt_ops::cpu {
@@ -7,20 +10,30 @@ namespace {
 
 using Strategy = void (*)(const CountProblem&);
 
+// Private cells for more bins than this outgrow a core's cache.
+constexpr int64_t kMaxCachedBins = 1 << 17;
+
+// Whether zeroing and storing private cells would take much of the time.
+bool has_few_items_per_bin(const CountArgs& args) {
+  // Only private cells let threads share a row.
+  const bool rows_for_all_threads = args.items.rows >= at::get_num_threads();
+  const int64_t items_per_bin = args.bins > kMaxCachedBins && rows_for_all_threads ? 3 : 1;
+  return args.bins <= INT32_MAX && args.items.length < items_per_bin * args.bins;
+}
+
 Strategy choose_strategy(const CountArgs& args) {
   const Items& items = args.items;
-  if (args.bins > INT32_MAX) return count_in_private_cells;
-  const bool sparse = 4 * items.length < args.bins;
-  if (items.weights.data == nullptr || args.out.dtype != c10::kFloat) {
-    return sparse && args.totals_fit_result() ? count_in_result : count_in_private_cells;
-  }
-  // Float64 totals are used wherever they cost little beside the call, or beside zeroing the bins.
-  const bool list_is_cheap = items.rows * items.length <= 64 || 1024 * items.length < args.bins;
-  const bool dense_float32 = items.weights.dtype == c10::kFloat && items.weights.stride == 1;
-  if (dense_float32 && !args.out.accumulate && !list_is_cheap && items.length < args.bins) {
-    return sum_in_float32;
-  }
-  return sparse ? sum_in_list : count_in_private_cells;
+  if (!has_few_items_per_bin(args)) return count_in_private_cells;
+  if (args.totals_fit_result()) return count_in_result;
+  if (items.weights.data == nullptr || args.out.dtype != c10::kFloat) return count_in_private_cells;
+
+  // Sums keep float64 totals wherever those cost little beside the call, or beside zeroing the
+  // bins.
+  const bool totals_are_cheap = items.rows * items.length <= 256 || 1024 * items.length < args.bins;
+  const bool dense_float32 = is_dense(items.weights, c10::kFloat);
+  if (dense_float32 && !args.out.accumulate && !totals_are_cheap) return sum_in_float32;
+  // The list is then no larger than the result.
+  return 4 * items.length < args.bins ? sum_in_list : count_in_private_cells;
 }
 
 int64_t rows_per_bundle(const CountArgs& args, Strategy strategy) {

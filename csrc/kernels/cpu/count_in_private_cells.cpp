@@ -3,9 +3,7 @@
 #include <ATen/Parallel.h>
 #include <ATen/ceil_div.h>
 
-#include <numeric>
-
-#include "kernels/cpu/item_blocks.h"
+#include "kernels/cpu/add_block.h"
 #include "kernels/cpu/scratch.h"
 #include "kernels/cpu/vectors.h"
 
@@ -22,22 +20,19 @@ constexpr int64_t kMaxCopiedBytes = 32768;
 template <class Cell, int Copies>
 void count_part(const CountProblem& problem, int64_t row, int64_t begin, int64_t end, Slab slab,
                 Cell* __restrict cells) {
-  std::fill_n(cells, (slab.bins + 1) * Copies, 0);
-  const auto count_block = [=](const auto* keys, auto weights, int64_t count) {
-    // Items that are left out go to one more bin, so that counting does not branch.
-    const auto cell = [=](int64_t i, int lane) -> Cell& {
-      return cells[std::min<uint64_t>(keys[i], slab.bins) * Copies + lane % Copies];
-    };
-    for_each_run_or_item(
-        keys, count, [=](int64_t i) { cell(i, 0) += total_of_run<Cell>(weights + i); },
-        [=](int64_t i, int lane) { cell(i, lane) += weights[i]; });
+  const int64_t copy_cells = slab.bins + kSpareCells;
+  std::fill_n(cells, copy_cells * Copies, 0);
+  const auto count_block = [=](auto block) {
+    add_block<Cell>(block, [=](int64_t i, int lane) -> Cell& {
+      return (cells + lane % Copies * copy_cells)[block.cell(i, slab.bins)];
+    });
   };
-  with_best_isa([&](auto) { for_each_block<Cell>(problem, row, begin, end, slab, count_block); });
-  if constexpr (Copies > 1) {
-    for (uint32_t bin = 0; bin < slab.bins; ++bin) {
-      cells[bin] = std::accumulate(cells + bin * Copies, cells + (bin + 1) * Copies, Cell{0});
+  with_best_isa([&](auto) {
+    for_each_block<Cell>(problem, row, begin, end, slab, count_block);
+    for (int copy = 1; copy < Copies; ++copy) {
+      for (uint32_t bin = 0; bin < slab.bins; ++bin) cells[bin] += cells[copy * copy_cells + bin];
     }
-  }
+  });
 }
 
 template <class Cell>
@@ -58,7 +53,7 @@ class PrivateCells {
     copied_ = slab_bins_ * kCopies * int64_t{sizeof(Cell)} <= kMaxCopiedBytes &&
               items_.length / parts_ >= 4 * kCopies * slab_bins_;
     // Padded so that no two threads share a cache line.
-    part_cells_ = at::round_up<int64_t>((slab_bins_ + 1) * (copied_ ? kCopies : 1), 32);
+    part_cells_ = at::round_up<int64_t>((slab_bins_ + kSpareCells) * (copied_ ? kCopies : 1), 32);
   }
 
   void run() const {

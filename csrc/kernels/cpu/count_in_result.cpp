@@ -7,11 +7,10 @@ namespace {
 template <class Total>
 void add_to_rows(const CountProblem& problem) {
   const auto add_to_row = [&](int64_t row, ResultRow<Total> result) {
-    for_each_block_of_row<Total>(problem, row, [=](const auto* keys, auto weights, int64_t count) {
-      for_each_run_or_item(
-          keys, count,
-          [=](int64_t i) { result.total_for(keys[i], 0) += total_of_run<Total>(weights + i); },
-          [=](int64_t i, int lane) { result.total_for(keys[i], lane) += weights[i]; });
+    for_each_block_of_row<Total>(problem, row, [=](auto block) {
+      add_block<Total>(block, [=](int64_t i, int lane) -> Total& {
+        return result.total_for(block.keys[i], lane);
+      });
     });
   };
   for_each_result_row<Total>(problem, [&] { return add_to_row; });

@@ -8,8 +8,10 @@
 
 namespace trt_ops::cpu {
 
-inline constexpr int64_t kBlockItems = 256;
+inline constexpr int64_t kBlockItems = 512;
 inline constexpr int64_t kMinItemsPerThread = 32768;
+// Items that are left out are counted all the same, in cells past the last bin, to avoid a branch.
+inline constexpr int kSpareCells = 8;
 // The most bins of a bundle that is counted in private cells.
 inline constexpr int64_t kMaxBundleCells = 4096;
 
@@ -34,8 +36,8 @@ struct CountProblem : CountArgs {
     bins *= rows_each;
   }
 
-  uint32_t short_row_bins = 0;                   // 0 unless the rows are bundles
-  std::array<uint32_t, kBlockItems> first_bins;  // of each item's short row
+  uint32_t short_row_bins = 0;                               // 0 unless the rows are bundles
+  alignas(64) std::array<uint32_t, kBlockItems> first_bins;  // of each item's short row
 };
 
 // Counts into cells that each thread has to itself, and then stores them. Takes any problem.

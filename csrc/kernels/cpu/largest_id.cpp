@@ -1,7 +1,8 @@
 #include <ATen/Parallel.h>
 
+#include "kernels/cpu/count_problem.h"
+#include "kernels/cpu/elements.h"
 #include "kernels/cpu/isa.h"
-#include "kernels/cpu/item_blocks.h"
 #include "kernels/kernels.h"
 
 namespace trt_ops::cpu {

@@ -6,25 +6,24 @@
 
 #include <cstring>
 
-#include "kernels/cpu/item_blocks.h"
+#include "kernels/cpu/add_block.h"
 
 namespace trt_ops::cpu {
 
-// One row of the result, with spare totals for the items that are left out.
 template <class Total>
 struct ResultRow {
   Total* totals;
   uint64_t bins;
-  Total* spares;  // one per lane
+  Total* spares;  // for the items that are left out, one per lane
 
   bool has_bin(uint64_t key) const { return key < bins; }
 
-  // Chosen with a mask: compilers would branch, which padded ids make unpredictable.
   Total& total_for(uint64_t key, int lane) const {
+    // As integers and with even odds, so that compilers select: padded ids would defeat a branch.
     const uintptr_t own = reinterpret_cast<uintptr_t>(totals) + key * sizeof(Total);
     const uintptr_t spare = reinterpret_cast<uintptr_t>(spares + lane);
-    return *reinterpret_cast<Total*>(
-        __builtin_expect_with_probability(has_bin(key), true, 0.5) ? own : spare);
+    const bool counted = __builtin_expect_with_probability(has_bin(key), true, 0.5);
+    return *reinterpret_cast<Total*>(counted ? own : spare);
   }
 };
 
@@ -37,19 +36,21 @@ void for_each_result_row(const CountProblem& problem, MakeAdder make_adder) {
   const auto zero = [&](int64_t begin, int64_t end) {
     if (!problem.out.accumulate) std::memset(out + begin, 0, (end - begin) * sizeof(Total));
   };
-  // A row that is zeroed just before it is counted is still in cache.
+  // Otherwise each row is zeroed just before it is counted, and so is still in cache.
   const bool threads_share_zeroing = rows < at::get_num_threads();
   if (threads_share_zeroing) at::parallel_for(0, rows * bins, 4 * kMinItemsPerThread, zero);
-  const int64_t work_per_row = problem.items.length + kBlockItems + bins / 16;
-  at::parallel_for(
-      0, rows, at::ceil_div(kMinItemsPerThread, work_per_row), [&](int64_t row, int64_t last) {
-        auto adder = make_adder();
-        for (; row < last; ++row) {
-          if (!threads_share_zeroing) zero(row * bins, (row + 1) * bins);
-          Total spares[kRunItems] = {};
-          adder(row, ResultRow<Total>{out + row * bins, static_cast<uint64_t>(bins), spares});
-        }
-      });
+
+  constexpr int64_t kBinsZeroedPerItem = 16;  // in the same time
+  const int64_t items_per_row = problem.items.length + bins / kBinsZeroedPerItem;
+  const int64_t grain = at::ceil_div(kMinItemsPerThread, items_per_row);
+  at::parallel_for(0, rows, grain, [&](int64_t row, int64_t last) {
+    auto adder = make_adder();
+    for (; row < last; ++row) {
+      if (!threads_share_zeroing) zero(row * bins, (row + 1) * bins);
+      Total spares[kGroupItems] = {};
+      adder(row, ResultRow<Total>{out + row * bins, static_cast<uint64_t>(bins), spares});
+    }
+  });
 }
 
 template <class Total, class Use>

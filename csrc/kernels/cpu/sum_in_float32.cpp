@@ -14,6 +14,40 @@ namespace {
 constexpr float kMaxRatio = 1024;
 constexpr int kMaskBits = 32;
 
+// A bit for each of up to `kMaskBits` additions. A weight of zero loses nothing.
+uint32_t mask_of_dwarfed(const float* weights, const float* before, int count) {
+  uint32_t mask = 0;
+#pragma GCC unroll 1  // or GCC unrolls it instead of vectorising it
+  for (int i = 0; i < count; ++i) {
+    const bool dwarfed =
+        (std::abs(before[i]) > kMaxRatio * std::abs(weights[i])) & (weights[i] != 0);
+    mask |= uint32_t{dwarfed} << i;
+  }
+  return mask;
+}
+
+template <class Use>
+void for_each_bit(uint32_t bits, Use use) {
+  for (; bits != 0; bits &= bits - 1) use(__builtin_ctz(bits));
+}
+
+// Calls `use(i)` for each addition of a block in which the total dwarfed the weight.
+template <class Use>
+void for_each_dwarfed(const float* weights, const float* before, int count, Use use) {
+  // All masks are made first, since a branch on each would often be mispredicted.
+  uint32_t masks[kBlockItems / kMaskBits], nonzero_masks = 0;
+  const auto make_mask = [&](int mask, int items) {
+    masks[mask] = mask_of_dwarfed(weights + mask * kMaskBits, before + mask * kMaskBits, items);
+    nonzero_masks |= uint32_t{masks[mask] != 0} << mask;
+  };
+  const int whole_masks = count / kMaskBits, rest = count % kMaskBits;
+  for (int mask = 0; mask < whole_masks; ++mask) make_mask(mask, kMaskBits);
+  if (rest > 0) make_mask(whole_masks, rest);
+  for_each_bit(nonzero_masks, [&](int mask) {
+    for_each_bit(masks[mask], [&](int bit) { use(mask * kMaskBits + bit); });
+  });
+}
+
 class Float32Adder {
  public:
   // A list that fills up is emptied early, which costs a total a few more roundings at most.
@@ -22,11 +56,14 @@ class Float32Adder {
 
   void operator()(int64_t row, ResultRow<float> result) {
     with_widest_vectors([&](auto) {
-      for_each_block_of_row<float>(problem_, row, [&](auto* keys, auto* weights, int64_t count) {
+      for_each_block_of_row<float>(problem_, row, [&](auto block) {
         if (list_.room() < kBlockItems) list_.empty_into(result.totals);
         alignas(64) float before[kBlockItems];
-        add_block(keys, weights, count, result, before);
-        rescue_dwarfed(keys, weights, count, result, before);
+        add_recording(block, result, before);
+        for_each_dwarfed(block.weights, before, block.count, [&](int i) {
+          if (result.has_bin(block.keys[i]))
+            restart(block.keys[i], before[i], block.weights[i], result.totals);
+        });
       });
     });
     list_.empty_into(result.totals);
@@ -34,49 +71,37 @@ class Float32Adder {
 
  private:
   // Records in `before` the total that each weight was added to.
-  template <class Key>
-  void add_block(const Key* keys, const float* weights, int64_t count, ResultRow<float> result,
-                 float* __restrict before) {
-    std::fill_n(result.spares, kRunItems, 0);
-    const auto add_run = [&](int64_t i) {
-      if (result.has_bin(keys[i])) list_.add(keys[i], total_of_run<double>(weights + i));
-      std::fill_n(before + i, kRunItems, 0);
+  template <class Block>
+  void add_recording(const Block block, ResultRow<float> result, float* __restrict before) {
+    std::fill_n(result.spares, kGroupItems, 0);
+    const auto add_run = [&](int64_t first) {
+      const auto key = block.keys[first];
+      if (result.has_bin(key)) list_.add(key, total_of_group<double>(block, first));
+      std::fill_n(before + first, kGroupItems, 0);
     };
-    for_each_run_or_item(keys, count, add_run, [=](int64_t i, int lane) {
-      float& total = result.total_for(keys[i], lane);
-      const float old = total;
-      total = old + weights[i];
-      before[i] = old;
+    for_each_group(block, add_run, [=](int64_t first, int items) {
+      const auto add = [=](int lane) {
+        float& total = result.total_for(block.keys[first + lane], lane);
+        return std::exchange(total, total + block.weights[first + lane]);
+      };
+      int lane = 0;
+      // Stores limit this loop, so four records share one.
+#pragma GCC unroll 4
+      for (; lane + 4 <= items; lane += 4) {
+        const VectorOf<float, 16>::type four{add(lane), add(lane + 1), add(lane + 2),
+                                             add(lane + 3)};
+        std::memcpy(before + first + lane, &four, sizeof(four));
+      }
+      for (; lane < items; ++lane) before[first + lane] = add(lane);
     });
   }
 
-  template <class Key>
-  void rescue_dwarfed(const Key* keys, const float* weights, int64_t count, ResultRow<float> result,
-                      const float* before) {
-    for (int64_t first = 0; first < count; first += kMaskBits) {
-      uint32_t dwarfed = first + kMaskBits <= count
-                             ? find_dwarfed(weights + first, before + first, kMaskBits)
-                             : find_dwarfed(weights + first, before + first, count - first);
-      for (; dwarfed != 0; dwarfed &= dwarfed - 1) {
-        const int64_t i = first + __builtin_ctz(dwarfed);
-        const float sum = before[i] + weights[i];
-        if (!result.has_bin(keys[i]) || !std::isfinite(sum)) continue;
-        const float lost = weights[i] - (sum - before[i]);  // exact, since the total is the larger
-        list_.add(keys[i], double{std::exchange(result.totals[keys[i]], 0.f)} + lost);
-      }
-    }
-  }
-
-  // A bit for each item. A weight of zero loses nothing.
-  static uint32_t find_dwarfed(const float* weights, const float* before, int count) {
-    uint32_t bits = 0;
-#pragma GCC unroll 1  // or GCC unrolls it instead of vectorising it
-    for (int i = 0; i < count; ++i) {
-      const bool dwarfed =
-          (std::abs(before[i]) > kMaxRatio * std::abs(weights[i])) & (weights[i] != 0);
-      bits |= uint32_t{dwarfed} << i;
-    }
-    return bits;
+  // Moves a bin's total to the list, with what was lost when `weight` was added to `before`.
+  void restart(uint32_t bin, float before, float weight, float* totals) {
+    const float sum = before + weight;
+    if (!std::isfinite(sum)) return;
+    const float lost = weight - (sum - before);  // exact, since `before` is the larger
+    list_.add(bin, double{std::exchange(totals[bin], 0.f)} + lost);
   }
 
   const CountProblem& problem_;

@@ -6,14 +6,13 @@ namespace trt_ops::cpu {
 
 void sum_in_list(const CountProblem& problem) {
   for_each_result_row<float>(problem, [&] {
-    return [&, list = SideList(problem.items.length)](int64_t row,
-                                                      ResultRow<float> result) mutable {
-      for_each_block_of_row<double>(problem, row, [&](auto* keys, auto* weights, int64_t count) {
-        for (int64_t i = 0; i < count; ++i) {
-          if (result.has_bin(keys[i])) list.add(keys[i], weights[i]);
+    return [&, list = SideList(problem.items.length)](int64_t row, ResultRow<float> out) mutable {
+      for_each_block_of_row<double>(problem, row, [&](auto block) {
+        for (int64_t i = 0; i < block.count; ++i) {
+          if (out.has_bin(block.keys[i])) list.add(block.keys[i], block.weights[i]);
         }
       });
-      list.empty_into(result.totals);
+      list.empty_into(out.totals);
     };
   });
 }

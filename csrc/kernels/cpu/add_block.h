@@ -1,0 +1,84 @@
+// The loops that add a block's items to their totals. Equal keys in a row, as in sorted ids or a
+// segmentation, would each wait for the store of the one before, so runs of them get special care.
+#pragma once
+
+#include "kernels/cpu/item_blocks.h"
+
+namespace trt_ops::cpu {
+
+// Items are added in unrolled groups of this many. An item's place in its group is its lane.
+inline constexpr int kGroupItems = 16;
+
+// Guesses whether runs are longer than `2 * Step` items, so that other blocks pay for no search.
+// It looks at the first keys only, since later ones may not be in cache yet.
+template <int Step, class Block>
+bool has_runs(const Block& block) {
+  const auto probe = [](auto* at) { return (at[0] == at[Step]) & (at[0] == at[2 * Step]); };
+  return block.count >= 4 * kGroupItems &&
+         (probe(block.keys) | probe(block.keys + 2 * kGroupItems));
+}
+
+template <class Block>
+bool has_long_runs(const Block& block) {
+  return has_runs<kGroupItems - 1>(block);
+}
+
+template <class Key>
+bool is_run(const Key* group) {
+  Key differences = 0;
+#pragma GCC unroll 1  // or GCC unrolls it instead of vectorising it
+  for (int i = 0; i < kGroupItems; ++i) differences |= group[i] ^ group[0];
+  return differences == 0;
+}
+
+template <class Total, class Block>
+Total total_of_group(const Block& block, int64_t first) {
+  Total sums[4] = {};
+  for (int i = 0; i < kGroupItems; ++i) sums[i % 4] += block.weights[first + i];
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+// Splits a block into groups. Calls `add_run(first)` for some whose keys are all equal, and
+// `add_items(first, items)` for the rest. `items` is a constant except in a last, short group.
+template <class Block, class AddRun, class AddItems>
+void for_each_group(const Block& block, AddRun add_run, AddItems add_items) {
+  const bool looks_for_runs = has_long_runs(block);
+  int64_t first = 0;
+  for (; first + kGroupItems <= block.count; first += kGroupItems) {
+    block.prefetch(first);
+    if (looks_for_runs && is_run(block.keys + first)) {
+      add_run(first);
+    } else {
+      add_items(first, kGroupItems);
+    }
+  }
+  add_items(first, block.count - first);
+}
+
+// Adds the weight of each item i to `total_for(i, lane)`.
+template <class Total, class Block, class TotalFor>
+void add_block(const Block block, TotalFor total_for) {
+  const auto add = [=](int64_t i, int lane) { total_for(i, lane) += block.weights[i]; };
+  if (block.count == kBlockItems && has_runs<1>(block) && !has_long_runs(block)) {
+    // Each lane takes a stretch of its own, so that the lanes wait at the same time.
+    constexpr int kStretch = kBlockItems / kGroupItems;
+    for (int step = 0; step < kStretch; ++step) {
+      block.prefetch(step * kGroupItems);
+#pragma GCC unroll 16
+      for (int lane = 0; lane < kGroupItems; ++lane) add(lane * kStretch + step, lane);
+    }
+    return;
+  }
+  const auto add_run = [=](int64_t first) {
+    total_for(first, 0) += total_of_group<Total>(block, first);
+  };
+  for_each_group(block, add_run, [=](int64_t first, int items) {
+#pragma GCC unroll 16
+    for (int lane = 0; lane < kGroupItems; ++lane) {
+      if (lane == items) break;
+      add(first + lane, lane);
+    }
+  });
+}
+
+}  // namespace trt_ops::cpu
