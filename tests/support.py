@@ -41,6 +41,8 @@ def draw_ids(kind, rows, length, bins):
         return torch.full_like(uniform, bins - 1)
     if kind == "runs":
         return uniform[:, torch.arange(length) // 37]
+    if kind == "sorted":
+        return uniform.sort().values
     if kind == "padded":
         return torch.randint(-bins, 2 * bins, (rows, length))
     return uniform

@@ -38,7 +38,7 @@ each_shape = pytest.mark.parametrize(("rows", "length", "bins"), SHAPES)
 
 
 @each_shape
-@pytest.mark.parametrize("kind", ["uniform", "skewed", "constant", "runs", "padded"])
+@pytest.mark.parametrize("kind", ["uniform", "skewed", "constant", "runs", "sorted", "padded"])
 def test_counts_and_sums(rows, length, bins, kind, device):
     x = draw_ids(kind, rows, length, bins)
     check("bincount", device, x, size=bins, batch_dims=1)
@@ -163,6 +163,45 @@ def test_sparse_sums_do_not_stall(device):
     assert sums[7] == 2**24 + 8 and sums.count_nonzero() == 1
 
 
+def crowded_among_many_bins(kind, length, bins):
+    """Fewer ids than bins, of which a few take most."""
+    if kind == "alternating":
+        return torch.arange(length) % 3 * (bins // 3)
+    return draw_ids(kind, 1, length, bins)[0]
+
+
+@pytest.mark.parametrize("kind", ["alternating", "skewed", "constant", "runs"])
+@pytest.mark.parametrize(("rows", "length"), [(1, 300), (1, 200_003), (300, 41)])
+def test_sums_over_many_bins_do_not_stall(kind, rows, length, device):
+    """Bins that are hit start at 2^24, where float32 cannot add 1."""
+    x = crowded_among_many_bins(kind, length, 2 * length)
+    x = torch.cat([x.unique(), x]).repeat(rows, 1)
+    weights = torch.ones(x.shape)
+    weights[:, :-length] = 2**24
+    options = {"size": 2 * length, "batch_dims": 1}
+    sums = ops.bincount(x.to(device), weights.to(device), **options).cpu()
+    assert_close(sums, oracles.bincount(x, weights, **options), rtol=2**-22, atol=0)
+
+
+@pytest.mark.parametrize("kind", ["alternating", "skewed", "constant", "runs", "padded"])
+@pytest.mark.parametrize("weighting", ["signed", "equal", "mostly_zero", "any_magnitude"])
+def test_sums_over_many_bins_keep_the_documented_bound(kind, weighting, device):
+    length, bins = 1_000_003, 2_000_000
+    x, noise = crowded_among_many_bins(kind, length, bins), values((length,))
+    weights = {
+        "signed": noise,
+        "equal": torch.full((length,), 0.1),
+        "mostly_zero": (noise - 1).relu(),
+        "any_magnitude": noise * 10 ** (30 * torch.rand(length) - 15),
+    }[weighting]
+    exact, mass = (oracles.bincount(x, w.double(), size=bins) for w in (weights, weights.abs()))
+    x, weights = x.to(device), weights.to(device)
+    bound = 1e-4 if device == "cpu" else torch.finfo(torch.float32).eps
+    assert ((ops.bincount(x, weights, size=bins).cpu() - exact).abs() <= bound * mass).all()
+    wide = ops.bincount(x, weights, size=bins, dtype=torch.float64)
+    assert ((wide.cpu() - exact).abs() <= 1e-10 * mass).all()
+
+
 def test_sparse_sums_add_to_any_bits(device):
     """While the CPU counts, a cell holds a small integer, which is also a denormal float."""
     counts = (torch.arange(100, dtype=torch.int32) % 4).view(torch.float32)
@@ -179,12 +218,14 @@ def test_sums_do_not_stall(bins, device, both_modes):
     )
 
 
-@pytest.mark.parametrize("bins", [8, 100_000])
-def test_inf_and_nan_reach_only_their_own_bin(bins, device, both_modes):
+@pytest.mark.parametrize("bins", [8, 100_000, 1_000_000])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_inf_and_nan_reach_only_their_own_bin(bins, shuffled, device, both_modes):
     x = torch.arange(8).repeat_interleave(20_000)
     weights = torch.ones(x.shape)
     weights[[20_000, 40_001, 60_002, 80_003, 80_500]] = torch.tensor([inf, -inf, nan, inf, -inf])
-    result = check("bincount", device, x, weights, size=bins)
+    order = torch.randperm(len(x)) if shuffled else slice(None)
+    result = check("bincount", device, x[order], weights[order], size=bins)
     assert_identical(result[:6], torch.tensor([20_000, inf, -inf, nan, nan, 20_000]))
 
 

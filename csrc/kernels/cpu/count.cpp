@@ -17,7 +17,7 @@ constexpr int64_t kMaxCachedBins = 1 << 17;
 bool has_few_items_per_bin(const CountArgs& args) {
   // Only private cells let threads share a row.
   const bool rows_for_all_threads = args.items.rows >= at::get_num_threads();
-  const int64_t items_per_bin = args.bins > kMaxCachedBins && rows_for_all_threads ? 3 : 1;
+  const double items_per_bin = args.bins > kMaxCachedBins && rows_for_all_threads ? 3 : 1.25;
   return args.bins <= INT32_MAX && args.items.length < items_per_bin * args.bins;
 }
 

@@ -7,6 +7,9 @@
 
 namespace trt_ops::cpu {
 
+// This many items may well be in cache, where prefetching only costs time.
+inline constexpr int64_t kMaxCachedItems = 1 << 16;
+
 // The bins that one pass over the items counts.
 struct Slab {
   uint64_t first;
@@ -24,7 +27,7 @@ struct Block {
   const Key* keys;
   Weights weights;
   int64_t count;
-  const char* next_ids;  // of the block after this one
+  const char* next_ids;  // of the block after this one, or null for no prefetching
   int64_t id_step_bytes;
 
   // The key, or a spare cell for an item that is left out. Only converted keys are unsigned.
@@ -34,6 +37,7 @@ struct Block {
 
   // Asks for 16 items of the next block. Without this, long rows take twice as long.
   void prefetch(int64_t first) const {
+    if (next_ids == nullptr) return;
     if constexpr (std::is_unsigned_v<Key>) {
       __builtin_prefetch(next_ids + first * id_step_bytes);
       __builtin_prefetch(next_ids + (first + 8) * id_step_bytes);
@@ -60,6 +64,7 @@ void for_each_block(const CountProblem& problem, int64_t row, int64_t begin, int
                             problem.short_row_bins == 0 && problem.first_bin + slab.first == 0;
   const int64_t id_bytes = c10::elementSize(ids.dtype), id_step_bytes = ids.stride * id_bytes;
   const char* const row_ids = ids.data + row * ids.row_stride * id_bytes;
+  const bool prefetches = problem.items.rows * problem.items.length > kMaxCachedItems;
   alignas(64) uint32_t converted_keys[kBlockItems];
   alignas(64) double converted_weights[kBlockItems];
   for (; begin < end; begin += kBlockItems) {
@@ -67,7 +72,8 @@ void for_each_block(const CountProblem& problem, int64_t row, int64_t begin, int
     const auto use_keys = [&](const auto* keys) {
       using Key = std::decay_t<decltype(*keys)>;
       const auto use_weights = [&](auto values) {
-        const char* const next_ids = row_ids + (begin + kBlockItems) * id_step_bytes;
+        const char* const next_ids =
+            prefetches ? row_ids + (begin + kBlockItems) * id_step_bytes : nullptr;
         use(Block<Key, decltype(values)>{keys, values, count, next_ids, id_step_bytes});
       };
       if constexpr (std::is_integral_v<Total>) {

@@ -1,7 +1,7 @@
 // Adds float32 weights straight to the result, and then looks for additions in which the total
 // dwarfed the weight. Such a total moves to the side list, with what its addition lost to rounding,
 // and its bin starts again from zero. So no total stalls, and every other addition is off by at
-// most (kMaxRatio + 1) * 2^-24 of its weight.
+// most (max_ratio + 1) * 2^-24 of its weight.
 #include <cmath>
 
 #include "kernels/cpu/result_rows.h"
@@ -11,16 +11,19 @@
 namespace trt_ops::cpu {
 namespace {
 
-constexpr float kMaxRatio = 1024;
+// A lower ratio is more accurate, and restarts more often. A result that outgrows the caches is
+// slow enough to hide that.
+float max_ratio_for(int64_t bins) { return bins > 1 << 22 ? 64 : 1024; }
+
 constexpr int kMaskBits = 32;
 
 // A bit for each of up to `kMaskBits` additions. A weight of zero loses nothing.
-uint32_t mask_of_dwarfed(const float* weights, const float* before, int count) {
+uint32_t mask_of_dwarfed(const float* weights, const float* before, int count, float max_ratio) {
   uint32_t mask = 0;
 #pragma GCC unroll 1  // or GCC unrolls it instead of vectorising it
   for (int i = 0; i < count; ++i) {
     const bool dwarfed =
-        (std::abs(before[i]) > kMaxRatio * std::abs(weights[i])) & (weights[i] != 0);
+        (std::abs(before[i]) > max_ratio * std::abs(weights[i])) & (weights[i] != 0);
     mask |= uint32_t{dwarfed} << i;
   }
   return mask;
@@ -33,11 +36,13 @@ void for_each_bit(uint32_t bits, Use use) {
 
 // Calls `use(i)` for each addition of a block in which the total dwarfed the weight.
 template <class Use>
-void for_each_dwarfed(const float* weights, const float* before, int count, Use use) {
+void for_each_dwarfed(const float* weights, const float* before, int count, float max_ratio,
+                      Use use) {
   // All masks are made first, since a branch on each would often be mispredicted.
   uint32_t masks[kBlockItems / kMaskBits], nonzero_masks = 0;
   const auto make_mask = [&](int mask, int items) {
-    masks[mask] = mask_of_dwarfed(weights + mask * kMaskBits, before + mask * kMaskBits, items);
+    masks[mask] =
+        mask_of_dwarfed(weights + mask * kMaskBits, before + mask * kMaskBits, items, max_ratio);
     nonzero_masks |= uint32_t{masks[mask] != 0} << mask;
   };
   const int whole_masks = count / kMaskBits, rest = count % kMaskBits;
@@ -52,7 +57,10 @@ class Float32Adder {
  public:
   // A list that fills up is emptied early, which costs a total a few more roundings at most.
   explicit Float32Adder(const CountProblem& problem)
-      : problem_(problem), list_(2 * kBlockItems + problem.items.length / 16) {}
+      : problem_(problem),
+        max_ratio_(
+            max_ratio_for(problem.short_row_bins > 0 ? problem.short_row_bins : problem.bins)),
+        list_(2 * kBlockItems + problem.items.length / 16) {}
 
   void operator()(int64_t row, ResultRow<float> result) {
     with_widest_vectors([&](auto) {
@@ -60,7 +68,7 @@ class Float32Adder {
         if (list_.room() < kBlockItems) list_.empty_into(result.totals);
         alignas(64) float before[kBlockItems];
         add_recording(block, result, before);
-        for_each_dwarfed(block.weights, before, block.count, [&](int i) {
+        for_each_dwarfed(block.weights, before, block.count, max_ratio_, [&](int i) {
           if (result.has_bin(block.keys[i]))
             restart(block.keys[i], before[i], block.weights[i], result.totals);
         });
@@ -105,6 +113,7 @@ class Float32Adder {
   }
 
   const CountProblem& problem_;
+  float max_ratio_;
   SideList list_;
 };
 
