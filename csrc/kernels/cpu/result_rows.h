@@ -38,7 +38,9 @@ void for_each_result_row(const CountProblem& problem, MakeAdder make_adder) {
   };
   // Otherwise each row is zeroed just before it is counted, and so is still in cache.
   const bool threads_share_zeroing = rows < at::get_num_threads();
-  if (threads_share_zeroing) at::parallel_for(0, rows * bins, 4 * kMinItemsPerThread, zero);
+  constexpr int64_t kMinBytesPerThread = 128 << 10;
+  if (threads_share_zeroing)
+    at::parallel_for(0, rows * bins, kMinBytesPerThread / sizeof(Total), zero);
 
   constexpr int64_t kBinsZeroedPerItem = 16;  // in the same time
   const int64_t items_per_row = problem.items.length + bins / kBinsZeroedPerItem;
