@@ -2,7 +2,6 @@
 
 import random
 from contextlib import contextmanager
-from functools import partial
 from math import inf, nan
 
 import oracles
@@ -15,7 +14,6 @@ from torch.testing import assert_close
 import torch_trt_ops as ops
 from benchmarks.convolutions import KERNELS
 from torch_trt_ops._loader import build_facts
-from torch_trt_ops.fused import _norm_conv
 
 HALVES = [torch.float16, torch.bfloat16]
 force = torch.ops.torch_trt_ops._force_conv_kernel
@@ -129,32 +127,6 @@ def test_one_family_alone(family):
     kernels = [kernel for kernel in KERNELS if kernel.startswith(family)]
     ran = [check_exactly("cuda", x, w, kernels=kernels, **rest) for x, w, rest in SHAPES.values()]
     assert any(ran)
-
-
-@pytest.mark.parametrize(
-    ("x_shape", "outputs", "padding"),
-    [
-        ((5, 64, 120, 131), 64, 1),
-        ((3, 24, 14, 14), 24, 2),
-        ((70, 200, 14, 14), 264, 1),
-        ((2, 72, 37, 40), 128, 0),
-        ((1, 520, 9, 9), 16, 1),
-    ],
-    ids=str,
-)
-def test_a_norm_of_the_input_spares_the_padding(x_shape, outputs, padding, device):
-    x_shape, inputs = x_shape if device == "cuda" else (1, *x_shape[1:]), x_shape[1]
-    for dtype in HALVES[: 1 + (device == "cuda")]:
-        x = LAYOUTS["channels_last"](integers(x_shape, dtype).to(device))
-        weight = integers((outputs, inputs, 3, 3), dtype, 1).to(device)
-        mean, scale, shift = integers((3, inputs), torch.float32).to(device)
-        norm = (mean, torch.ones_like(mean), scale, shift, 0.0)
-        conv = (weight, [1], [padding], [1], False, [0], 1, True)
-        kernels = ["direct 64", "direct 128"] if has_kernels(device) else ["stock"]
-        fused = each_result(device, partial(_norm_conv, x, *conv, *norm), kernels)
-        apart = partial(ops.fused_conv, ops.fused_norm(x, None, *norm), *conv)
-        results = list(zip(list(fused), each_result(device, apart, kernels), strict=True))
-        assert results and all(torch.equal(one, other) for (_, one), (_, other) in results)
 
 
 def test_random_shapes_match_exactly(device, seed):

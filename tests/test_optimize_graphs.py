@@ -155,16 +155,6 @@ def writes_to_a_part(m, x):
     return m.joining(joined) + a
 
 
-def test_a_norm_stays_before_a_write_to_its_input(device, monkeypatch):
-    def forward(m, x):
-        y = m.norm(x)
-        x.neg_()
-        return m.conv(y)
-
-    monkeypatch.setattr("torch_trt_ops._graph.input_norms._has_a_kernel", lambda conv: True)
-    compare(made_of_parts(forward, device), image(device))
-
-
 @pytest.mark.parametrize(
     ("forward", "shared"),
     [(dense_block, (2, 0)), (nested_cats, (2, 0)), (one_cat, (1, 1)), (writes_to_a_part, (0, 0))],

@@ -190,20 +190,6 @@ def test_an_exported_program_scripts_and_saves(strict, device):
     assert_same(program.module(), model, x)
 
 
-def test_a_norm_moves_into_the_next_convolution(device, monkeypatch):
-    dtype, tolerance = torch.float16, 2e-2
-    if device == "cpu":
-        dtype, tolerance = torch.float32, 1e-4
-        monkeypatch.setattr("torch_trt_ops._graph.input_norms._has_a_kernel", lambda conv: True)
-    model, x = network(device).to(dtype), image(device).to(dtype)
-    scripted = reloaded(torch.jit.script(ops.optimize(torch.export.export(model, (x,)))))
-    with torch.no_grad():
-        for fast in (ops.optimize(model), scripted, torch.compile(model, backend="torch_trt_ops")):
-            with torch.profiler.profile() as profile:
-                assert_same(fast, model, x, tolerance=tolerance)
-            assert "torch_trt_ops::_norm_conv" in {event.name for event in profile.events()}
-
-
 def test_an_exported_program_still_checks_its_sizes():
     scripted = torch.jit.script(ops.optimize(torch.export.export(network(), (image(),))))
     with pytest.raises(torch.jit.Error, match="Guard failed"):

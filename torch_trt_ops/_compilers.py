@@ -45,7 +45,7 @@ def _as_stock_operators(
         counts = func in (_ops.bincount.default, _ops.confusion_matrix.default)
         names_dtype = counts and any(isinstance(arg, torch.dtype) for arg in args)
         reads_bools = func is _ops.increment.default and args[0].dtype == torch.bool
-        convolves = func in (_ops.fused_conv.default, _ops._norm_conv.default)
+        convolves = func is _ops.fused_conv.default
         if _is_exporting() or reads_bools or convolves or (counts and not names_dtype):
             return mode.__torch_dispatch__(func, types, args, kwargs)
         decomposition = _count_then_cast if counts else decomposition

@@ -154,11 +154,6 @@ def fused_conv(
     return y.contiguous(memory_format=interleaved if channels_last else torch.contiguous_format)
 
 
-def _norm_conv(x: Tensor, *args: Any) -> Tensor:
-    convolution, input_norm, steps = args[:8], args[8:13], args[13:]
-    return fused_conv(fused_norm(x, None, *input_norm), *convolution, *steps)
-
-
 def _pixel_shuffle(x: Tensor, factor: int, skip: Tensor | None = None) -> Tensor:
     y = F.pixel_shuffle(x, factor)
     return (y if skip is None else y + F.interpolate(skip, scale_factor=factor)).contiguous()
@@ -320,7 +315,6 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
             fused_prelu,
             fused_norm,
             fused_conv,
-            _norm_conv,
             _max_pool2d,
             _pixel_shuffle,
         ),

@@ -148,46 +148,6 @@ def fused_conv_into_(
     return bindings.fused_conv_into_(out, *conv, *norm, *rest)
 
 
-def _norm_conv(
-    x: Tensor,
-    weight: Tensor,
-    stride: list[int] | None = None,
-    padding: list[int] | None = None,
-    dilation: list[int] | None = None,
-    transposed: bool = False,
-    output_padding: list[int] | None = None,
-    groups: int = 1,
-    channels_last: bool | None = None,
-    input_mean: Tensor | None = None,
-    input_var: Tensor | None = None,
-    input_scale: Tensor | None = None,
-    input_shift: Tensor | None = None,
-    input_eps: float = 1e-5,
-    bias: Tensor | None = None,
-    mean: Tensor | None = None,
-    var: Tensor | None = None,
-    scale: Tensor | None = None,
-    shift: Tensor | None = None,
-    eps: float = 1e-5,
-    num_groups: int | None = None,
-    activation: str | None = None,
-    slopes: Tensor | None = None,
-    negative_slope: float = 0.01,
-    residual: Tensor | None = None,
-    alpha: float = 1.0,
-    beta: float = 1.0,
-    order: str = "norm_add_act",
-) -> Tensor:
-    """For `optimize`: `fused_conv` of a BatchNorm of `x`."""
-    conv = (x, weight, stride, padding, dilation, transposed, output_padding, groups, channels_last)
-    before = (input_mean, input_var, input_scale, input_shift, input_eps)
-    norm = (bias, mean, var, scale, shift, eps, num_groups)
-    rest = (activation, slopes, negative_slope, residual, alpha, beta, order)
-    if is_scripting() or is_dynamo_compiling():
-        return _ops._norm_conv(*conv, *before, *norm, *rest)
-    return bindings._norm_conv(*conv, *before, *norm, *rest)
-
-
 def _max_pool2d(x: Tensor, window: list[int], stride: list[int], padding: list[int]) -> Tensor:
     """For `optimize`. The result is channels_last."""
     if is_scripting() or is_dynamo_compiling():

@@ -40,8 +40,7 @@ struct ConvShape {
   Axis z, y, x;                              // of which the last `axes` are real
   int32_t axes;
   int32_t has_tidy_filter;  // contiguous and aligned
-  int32_t normalises_input;
-  int32_t untidy_results;  // of the result and the residual, each of which then needs a copy
+  int32_t untidy_results;   // of the result and the residual, each of which then needs a copy
 };
 
 // In 2-D, `out` is boxable, with room for whole vectors of channels.
@@ -49,22 +48,15 @@ struct ConvArgs {
   c10::ScalarType dtype;  // float16 or bfloat16
   ConvShape shape;
   Image in, filter, out, residual;
-  Epilogue epilogue, input_norm;  // the same for every sample
+  Epilogue epilogue;  // the same for every sample
 };
 
 // Which kernel convolves, and with what tile. docs/convolution.md explains them.
 enum class ConvKernel { kStock, kResident, kStreamed, kDirect, kDepthwise, kDepthwise1d, kThin3d };
 
-inline constexpr int kMaxNormalisedInputs = 512;
-
 struct ConvPlan {
   ConvKernel kernel = ConvKernel::kStock;
   int channels = 0, blocks = 0;  // of a tile
-
-  // Whether the kernel can apply a norm to its input.
-  bool normalises(const ConvShape& shape) const {
-    return kernel == ConvKernel::kDirect && shape.inputs <= kMaxNormalisedInputs;
-  }
 
   std::string name() const {
     if (kernel == ConvKernel::kDepthwise1d) return "depthwise 1-D";

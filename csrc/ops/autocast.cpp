@@ -68,9 +68,9 @@ decltype(auto) call_in_dtype(at::ScalarType dtype, Call call, const Tensor& x, c
       rest);
 }
 
-template <class Op, class... Arguments>
+template <class... Arguments>
 Tensor autocast_conv(const Tensor& x, Arguments... arguments) {
-  const auto call = [](const auto&... cast) { return handle<Op>().call(cast...); };
+  const auto call = [](const auto&... cast) { return handle<FusedConvOp>().call(cast...); };
   return call_in_dtype(autocast_dtype(x), call, x, arguments...);
 }
 
@@ -97,8 +97,7 @@ TORCH_LIBRARY_FRAGMENT(torch_trt_ops, library) {
   define_autocast<FusedPreluOp>(library, autocast_fused_prelu);
   define_autocast<FusedPreluInPlaceOp>(library,
                                        call_with_operands_like_x<FusedPreluInPlaceOp, Tensor&>);
-  define_autocast<FusedConvOp>(library, autocast_conv<FusedConvOp>);
-  define_autocast<NormConvOp>(library, autocast_conv<NormConvOp>);
+  define_autocast<FusedConvOp>(library, autocast_conv);
   define_autocast<FusedConvIntoOp>(library, autocast_conv_into);
 }
 

@@ -1,4 +1,4 @@
-// fused_conv, fused_conv_into_ and _norm_conv.
+// fused_conv and fused_conv_into_.
 #include "ops/checks.h"
 #include "ops/convolution.h"
 #include "ops/define.h"
@@ -32,29 +32,6 @@ Tensor fused_conv(const Tensor& x, const Tensor& weight, Sizes stride, Sizes pad
                        : allocate(x, conv.shape(), x.scalar_type(), format);
 }
 
-// For `optimize`: fused_conv of a BatchNorm's result.
-template <class... Arguments>
-Tensor norm_conv(const Tensor& x, const Tensor& weight, Sizes stride, Sizes padding, Sizes dilation,
-                 bool transposed, Sizes output_padding, int64_t groups,
-                 std::optional<bool> channels_last, const OptionalTensor& mean,
-                 const OptionalTensor& var, const OptionalTensor& scale,
-                 const OptionalTensor& shift, double eps, Arguments... arguments) {
-  const char* const op = "_norm_conv";
-  const Convolution conv(op, x, weight, stride, padding, dilation, transposed, output_padding,
-                         groups);
-  const Steps norm(op, x, x.sym_sizes(), {}, mean, var, scale, shift, eps, {}, {}, {}, 0, {}, 1, 1,
-                   "norm_add_act");
-  const Steps steps(op, x, conv.shape(), arguments...);
-  const at::MemoryFormat format = result_format(x, weight, channels_last);
-  if (!has_values(x)) return allocate(x, conv.shape(), x.scalar_type(), format);
-  if (Tensor out = conv.run_after(norm.epilogue(), steps, format); out.defined()) return out;
-  const Tensor normalised = allocate_like(x, x.scalar_type());
-  norm.run(normalised, x);
-  return Convolution(op, normalised, weight, stride, padding, dilation, transposed, output_padding,
-                     groups)
-      .run(steps, format);
-}
-
 template <class... Arguments>
 Tensor& fused_conv_into_(Tensor& out, const Tensor& x, const Tensor& weight, Sizes stride,
                          Sizes padding, Sizes dilation, bool transposed, Sizes output_padding,
@@ -84,11 +61,6 @@ TORCH_LIBRARY_FRAGMENT(torch_trt_ops, library) {
                                   c10::str(conv, "bool? channels_last=None, ", kStepsSchema));
   define<FusedConvIntoOp, fused_conv_into_>(library,
                                             c10::str("Tensor(a!) out, ", conv, kStepsSchema));
-  const char* const norm =
-      "Tensor? input_mean=None, Tensor? input_var=None, Tensor? input_scale=None, "
-      "Tensor? input_shift=None, float input_eps=1e-05, ";
-  define<NormConvOp, norm_conv>(library,
-                                c10::str(conv, "bool? channels_last=None, ", norm, kStepsSchema));
   library.def("_force_conv_kernel(str name) -> str", &force_conv_kernel);
 }
 

@@ -41,7 +41,7 @@ Tensor interleaved(const Tensor& tensor) {
 // The kernels count pixels in 32 bits, and elements in 64.
 ConvKernels::ConvKernels(const Tensor& x, const Tensor& weight, at::IntArrayRef result,
                          at::IntArrayRef stride, at::IntArrayRef padding, at::IntArrayRef dilation,
-                         int64_t groups, int untidy_results, bool normalises_input)
+                         int64_t groups, int untidy_results)
     : x_(x), weight_(weight) {
   constexpr int64_t kMaxChannels = 1 << 16, kMaxReach = 1 << 12, kMaxStride = 64,
                     kMaxCount = 1 << 30;
@@ -69,7 +69,6 @@ ConvKernels::ConvKernels(const Tensor& x, const Tensor& weight, at::IntArrayRef 
   if (fits) {
     shape_.has_tidy_filter = weight.is_contiguous() && is_aligned(bytes_of(weight), 16);
     shape_.untidy_results = untidy_results;
-    shape_.normalises_input = normalises_input;
     const auto guard = on_gpu(x.device());
     plan_ = gpu::plan_conv(shape_, forced_kernel);
   }
@@ -82,17 +81,17 @@ bool ConvKernels::is_tidy(const Tensor& tensor) {
          as_image(tensor, 4).is_boxable(tensor.size(0), tensor.size(2), tensor.size(3));
 }
 
-void ConvKernels::run(const Tensor& out, const Steps& steps, const Epilogue& input_norm) const {
+void ConvKernels::run(const Tensor& out, const Steps& steps) const {
   Epilogue epilogue = steps.epilogue();
   const bool fuses = !steps.needs_statistics() && !epilogue.varies_by_sample();
   if (!fuses) epilogue = {};
   const Tensor residual = fuses ? steps.residual() : Tensor();
   if (shape_.axes != 2) {
-    launch(out, x_, residual, epilogue, input_norm);
+    launch(out, x_, residual, epilogue);
   } else {
     const Tensor written = is_tidy(out) ? out : allocate_padded(out);
     launch(written, interleaved(x_), residual.defined() ? interleaved(residual) : residual,
-           epilogue, input_norm);
+           epilogue);
     if (!written.is_same(out)) {
       const Tensor result = written.narrow(1, 0, out.size(1));
       out.is_non_overlapping_and_dense() ? copy_to_dense(out, result) : void(out.copy_(result));
@@ -102,12 +101,12 @@ void ConvKernels::run(const Tensor& out, const Steps& steps, const Epilogue& inp
 }
 
 void ConvKernels::launch(const Tensor& out, const Tensor& x, const Tensor& residual,
-                         const Epilogue& epilogue, const Epilogue& input_norm) const {
+                         const Epilogue& epilogue) const {
 #ifdef TRT_OPS_WITH_HOPPER
   const int64_t rank = x.dim();
   const auto guard = on_gpu(x.device());
   gpu::run(ConvArgs{x.scalar_type(), shape_, as_image(x, rank), as_image(weight_, rank),
-                    as_image(out, rank), as_image(residual, rank), epilogue, input_norm},
+                    as_image(out, rank), as_image(residual, rank), epilogue},
            plan_);
 #endif
 }

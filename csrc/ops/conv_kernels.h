@@ -9,22 +9,19 @@ class ConvKernels {
  public:
   // Chooses the kernel. `untidy_results` counts the result and the residual unless they `is_tidy`.
   ConvKernels(const Tensor& x, const Tensor& weight, at::IntArrayRef result, at::IntArrayRef stride,
-              at::IntArrayRef padding, at::IntArrayRef dilation, int64_t groups, int untidy_results,
-              bool normalises_input);
+              at::IntArrayRef padding, at::IntArrayRef dilation, int64_t groups,
+              int untidy_results);
 
   bool are_quicker() const { return plan_.kernel != ConvKernel::kStock; }
 
-  bool can_normalise() const { return plan_.normalises(shape_); }
-
-  // `input_norm` is for kernels that were chosen with `normalises_input`, and `can_normalise`.
-  void run(const Tensor& out, const Steps& steps, const Epilogue& input_norm = {}) const;
+  void run(const Tensor& out, const Steps& steps) const;
 
   // Whether the 2-D kernels can write it as it is.
   static bool is_tidy(const Tensor& tensor);
 
  private:
-  void launch(const Tensor& out, const Tensor& x, const Tensor& residual, const Epilogue& epilogue,
-              const Epilogue& input_norm) const;
+  void launch(const Tensor& out, const Tensor& x, const Tensor& residual,
+              const Epilogue& epilogue) const;
 
   const Tensor &x_, &weight_;
   ConvShape shape_{};

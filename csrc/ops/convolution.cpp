@@ -69,34 +69,21 @@ SymInt Convolution::result_size(int64_t axis) const {
   return (transposed_ || stride == 1 ? room : room / stride) + 1;
 }
 
-std::optional<ConvKernels> Convolution::own_kernels(bool is_tidy, const Steps& steps,
-                                                    bool normalises_input) const {
+std::optional<ConvKernels> Convolution::own_kernels(bool is_tidy, const Steps& steps) const {
   if (transposed_) return std::nullopt;
   const Tensor& residual = steps.residual();
   const int untidy = !is_tidy + (residual.defined() && !ConvKernels::is_tidy(residual));
   const ConvKernels kernels(x_, weight_, C10_AS_INTARRAYREF_SLOW(shape_), stride_, padding_,
-                            dilation_, groups_, untidy, normalises_input);
+                            dilation_, groups_, untidy);
   return kernels.are_quicker() ? std::optional(kernels) : std::nullopt;
 }
 
-bool Convolution::is_tidy(at::MemoryFormat format) const {
-  return format == at::MemoryFormat::ChannelsLast && shape_[1].expect_int() % 8 == 0;
-}
-
 Tensor Convolution::run(const Steps& steps, at::MemoryFormat format) const {
-  const auto kernels = own_kernels(is_tidy(format), steps);
+  const auto kernels = own_kernels(
+      format == at::MemoryFormat::ChannelsLast && shape_[1].expect_int() % 8 == 0, steps);
   if (!kernels) return run_stock(steps, {}, format);
   Tensor out = allocate(x_, shape_, x_.scalar_type(), format);
   kernels->run(out, steps);
-  return out;
-}
-
-Tensor Convolution::run_after(const Epilogue& input_norm, const Steps& steps,
-                              at::MemoryFormat format) const {
-  const auto kernels = own_kernels(is_tidy(format), steps, /*normalises_input=*/true);
-  if (!kernels || !kernels->can_normalise() || input_norm.varies_by_sample()) return {};
-  Tensor out = allocate(x_, shape_, x_.scalar_type(), format);
-  kernels->run(out, steps, input_norm);
   return out;
 }
 

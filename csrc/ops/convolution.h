@@ -17,17 +17,13 @@ class Convolution {
   // The result of the convolution and `steps`, which is not empty.
   Tensor run(const Steps& steps, at::MemoryFormat format) const;
   void run_into(const Tensor& out, const Steps& steps) const;
-  // The same on `input_norm` of x, if a kernel of ours does all that. Otherwise undefined.
-  Tensor run_after(const Epilogue& input_norm, const Steps& steps, at::MemoryFormat format) const;
 
  private:
   using PerAxis = c10::SmallVector<int64_t, 3>;
 
   PerAxis per_axis(const char* name, Sizes given, int64_t least) const;
   SymInt result_size(int64_t axis) const;
-  std::optional<ConvKernels> own_kernels(bool is_tidy, const Steps& steps,
-                                         bool normalises_input = false) const;
-  bool is_tidy(at::MemoryFormat format) const;
+  std::optional<ConvKernels> own_kernels(bool is_tidy, const Steps& steps) const;
   at::MemoryFormat stock_format(at::MemoryFormat result) const;
   Tensor run_stock(const Steps& steps, const Tensor& out, at::MemoryFormat format) const;
 

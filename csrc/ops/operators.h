@@ -20,42 +20,39 @@ using OptionalTensor = std::optional<Tensor>;
       at::OptionalIntArrayRef, bool, at::OptionalIntArrayRef, int64_t
 
 // Each operator's C++ name, registered name and signature. bindings.cpp expands this too.
-#define TRT_OPS_FOR_EACH_OPERATOR(_)                                                               \
-  _(IncrementOp, "increment", Tensor(const Tensor&, const at::Scalar&))                            \
-  _(IncrementInPlaceOp, "increment_", Tensor&(Tensor&, const at::Scalar&))                         \
-  _(PreluOp, "prelu",                                                                              \
-    Tensor(const Tensor&, const Tensor&, std::optional<std::string_view>, int64_t))                \
-  _(PreluInPlaceOp, "prelu_",                                                                      \
-    Tensor&(Tensor&, const Tensor&, std::optional<std::string_view>, int64_t))                     \
-  _(FusedPreluOp, "fused_prelu",                                                                   \
-    Tensor(const Tensor&, const OptionalTensor&, const OptionalTensor&, const OptionalTensor&,     \
-           const OptionalTensor&, int64_t))                                                        \
-  _(FusedPreluInPlaceOp, "fused_prelu_",                                                           \
-    Tensor&(Tensor&, const OptionalTensor&, const OptionalTensor&, const OptionalTensor&,          \
-            const OptionalTensor&, int64_t))                                                       \
-  _(FusedNormOp, "fused_norm", Tensor(const Tensor&, TRT_OPS_STEPS))                               \
-  _(FusedNormInPlaceOp, "fused_norm_", Tensor&(Tensor&, TRT_OPS_STEPS))                            \
-  _(FusedConvOp, "fused_conv", Tensor(TRT_OPS_CONVOLUTION, std::optional<bool>, TRT_OPS_STEPS))    \
-  _(FusedConvIntoOp, "fused_conv_into_", Tensor&(Tensor&, TRT_OPS_CONVOLUTION, TRT_OPS_STEPS))     \
-  _(NormConvOp, "_norm_conv",                                                                      \
-    Tensor(TRT_OPS_CONVOLUTION, std::optional<bool>, const OptionalTensor&, const OptionalTensor&, \
-           const OptionalTensor&, const OptionalTensor&, double, TRT_OPS_STEPS))                   \
-  _(MaxPoolOp, "_max_pool2d",                                                                      \
-    Tensor(const Tensor&, at::IntArrayRef, at::IntArrayRef, at::IntArrayRef))                      \
-  _(PixelShuffleOp, "_pixel_shuffle", Tensor(const Tensor&, int64_t, const OptionalTensor&))       \
-  _(BincountOp, "bincount",                                                                        \
-    Tensor(const Tensor&, const OptionalTensor&, SymInt, std::optional<SymInt>,                    \
-           std::optional<at::ScalarType>, int64_t, bool, bool))                                    \
-  _(BincountAddOp, "bincount_add_", Tensor&(Tensor&, const Tensor&, const OptionalTensor&))        \
-  _(ConfusionMatrixOp, "confusion_matrix",                                                         \
-    Tensor(const Tensor&, const Tensor&, SymInt, std::optional<int64_t>, const OptionalTensor&,    \
-           int64_t))                                                                               \
-  _(CountingSortOp, "counting_sort",                                                               \
-    std::tuple<Tensor, Tensor, Tensor>(const Tensor&, SymInt, std::optional<at::ScalarType>))      \
-  _(SliceOp, "slice",                                                                              \
-    Tensor(const Tensor&, c10::SymIntArrayRef, c10::SymIntArrayRef, at::OptionalIntArrayRef,       \
-           at::OptionalIntArrayRef))                                                               \
-  _(DiagOp, "diag", Tensor(const Tensor&, int64_t, int64_t))                                       \
+#define TRT_OPS_FOR_EACH_OPERATOR(_)                                                            \
+  _(IncrementOp, "increment", Tensor(const Tensor&, const at::Scalar&))                         \
+  _(IncrementInPlaceOp, "increment_", Tensor&(Tensor&, const at::Scalar&))                      \
+  _(PreluOp, "prelu",                                                                           \
+    Tensor(const Tensor&, const Tensor&, std::optional<std::string_view>, int64_t))             \
+  _(PreluInPlaceOp, "prelu_",                                                                   \
+    Tensor&(Tensor&, const Tensor&, std::optional<std::string_view>, int64_t))                  \
+  _(FusedPreluOp, "fused_prelu",                                                                \
+    Tensor(const Tensor&, const OptionalTensor&, const OptionalTensor&, const OptionalTensor&,  \
+           const OptionalTensor&, int64_t))                                                     \
+  _(FusedPreluInPlaceOp, "fused_prelu_",                                                        \
+    Tensor&(Tensor&, const OptionalTensor&, const OptionalTensor&, const OptionalTensor&,       \
+            const OptionalTensor&, int64_t))                                                    \
+  _(FusedNormOp, "fused_norm", Tensor(const Tensor&, TRT_OPS_STEPS))                            \
+  _(FusedNormInPlaceOp, "fused_norm_", Tensor&(Tensor&, TRT_OPS_STEPS))                         \
+  _(FusedConvOp, "fused_conv", Tensor(TRT_OPS_CONVOLUTION, std::optional<bool>, TRT_OPS_STEPS)) \
+  _(FusedConvIntoOp, "fused_conv_into_", Tensor&(Tensor&, TRT_OPS_CONVOLUTION, TRT_OPS_STEPS))  \
+  _(MaxPoolOp, "_max_pool2d",                                                                   \
+    Tensor(const Tensor&, at::IntArrayRef, at::IntArrayRef, at::IntArrayRef))                   \
+  _(PixelShuffleOp, "_pixel_shuffle", Tensor(const Tensor&, int64_t, const OptionalTensor&))    \
+  _(BincountOp, "bincount",                                                                     \
+    Tensor(const Tensor&, const OptionalTensor&, SymInt, std::optional<SymInt>,                 \
+           std::optional<at::ScalarType>, int64_t, bool, bool))                                 \
+  _(BincountAddOp, "bincount_add_", Tensor&(Tensor&, const Tensor&, const OptionalTensor&))     \
+  _(ConfusionMatrixOp, "confusion_matrix",                                                      \
+    Tensor(const Tensor&, const Tensor&, SymInt, std::optional<int64_t>, const OptionalTensor&, \
+           int64_t))                                                                            \
+  _(CountingSortOp, "counting_sort",                                                            \
+    std::tuple<Tensor, Tensor, Tensor>(const Tensor&, SymInt, std::optional<at::ScalarType>))   \
+  _(SliceOp, "slice",                                                                           \
+    Tensor(const Tensor&, c10::SymIntArrayRef, c10::SymIntArrayRef, at::OptionalIntArrayRef,    \
+           at::OptionalIntArrayRef))                                                            \
+  _(DiagOp, "diag", Tensor(const Tensor&, int64_t, int64_t))                                    \
   _(DiagPartOp, "diag_part", Tensor(const Tensor&, int64_t, int64_t))
 
 #define TRT_OPS_DECLARE(Op, name, ...)         \

@@ -9,7 +9,6 @@ from torch import fx
 from .calls import call_of
 from .concatenation import share_buffers
 from .emitting import write_in_place
-from .input_norms import absorb_input_norms
 from .layout import choose_layouts
 from .outcome import Outcome
 from .pooling import replace_max_pools
@@ -53,7 +52,5 @@ def fuse(graph: fx.Graph, path: str, *, for_inductor: bool = False) -> Outcome:
         replace_max_pools(graph)
         shuffle_final_images(graph)
         share_buffers(graph, outcome)
-    absorb_input_norms(graph)
-    if not for_inductor:
         write_in_place(graph)
     return outcome

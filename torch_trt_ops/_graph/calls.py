@@ -36,8 +36,7 @@ _NAMES = {
         interpolate upsample_bicubic2d upsample_bilinear2d upsample_nearest2d upsample_nearest3d
         upsample_trilinear3d conv1d conv2d conv3d conv_transpose1d conv_transpose2d
         conv_transpose3d convolution fused_norm""",
-    Kind.SETTLES: """
-        layer_norm linear fused_conv shuffle_pixels _norm_conv _max_pool2d _pixel_shuffle""",
+    Kind.SETTLES: "layer_norm linear fused_conv shuffle_pixels _max_pool2d _pixel_shuffle",
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 # These change nothing, but may mind strides.

@@ -28,7 +28,6 @@ void convolve_direct(const ConvArgs& args, const ConvPlan& plan) {
   p.whole_filter = FilterSpan(args);
   p.walk = TileWalk(shape, {1, tile.rows, tile.columns}, plan.channels,
                     team_size(shape, plan, tile.count, device.multiprocessors));
-  p.input_norm = InputNorm(args, tile.rows + 2, tile.halo_columns);
 
   const Launch grid{p.walk.blocks(), kBlockThreads, sizeof(Shared) + kSwizzleBytes};
   if (args.dtype == c10::kHalf) return launch<convolve_3x3<c10::Half>>(device, grid, p);

@@ -4,7 +4,6 @@
 
 #include <cuda.h>
 
-#include "kernels/cuda/conv/input_norm.cuh"
 #include "kernels/cuda/conv/launchers.h"
 #include "kernels/cuda/conv/ring.cuh"
 #include "kernels/cuda/conv/warpgroups.cuh"
@@ -28,15 +27,13 @@ struct Parameters {
   uint32_t halo_columns, group_bytes, halo_bytes, stage_bytes;
   FilterSpan whole_filter;
   TileWalk walk;
-  InputNorm input_norm;
 };
 
 struct Shared {
   char halos[kHaloSlots][kHaloBytes];
   char stages[2][kStageBytes];  // a warpgroup's residual, and then its result
   char filters[kFilterSlots][kFilterBytes];
-  InputNorm::Table input_norm;
-  RingBarriers halo_ring, normalised_ring, filter_ring, stage_ring[2];
+  RingBarriers halo_ring, filter_ring, stage_ring[2];
 };
 
 __device__ inline int first_channel(const Parameters& p, uint32_t warpgroup) {
@@ -55,24 +52,6 @@ __device__ inline void load_halos(const Parameters& p, Shared& shared) {
       if (tile >= kHaloSlots) prefetch_box(p.input, start_of(tile, channel));
       load_box(shared.halos[ring.slot()], p.input, start_of(tile, channel),
                ring.claim(p.halo_bytes));
-    }
-  }
-}
-
-template <class T>
-__device__ void normalise_halos(const Parameters& p, Shared& shared) {
-  if (!p.input_norm.is_present()) return;
-  RingCursor ring(shared.halo_ring, kHaloSlots);
-  InputNorm::await_table();
-  for (uint32_t tile = 0, tiles = p.walk.own_tiles(); tile < tiles; ++tile) {
-    const Pixel corner = p.walk.corner(tile);
-    const Pixel start{corner.sample, corner.y - p.top_padding, corner.x - p.left_padding};
-#pragma unroll 1
-    for (int channel = 0; channel < p.inputs; channel += kChunkChannels, ring.advance(1)) {
-      ring.await_filled();
-      p.input_norm.apply<T>(shared.input_norm, shared.halos[ring.slot()], start, channel);
-      InputNorm::publish();
-      if (threadIdx.x % kAssistants == 0) ring.fill(shared.normalised_ring);
     }
   }
 }
@@ -111,7 +90,6 @@ class Warpgroup {
     const Coefficients<float> coefficients[] = {
         p_.epilogue.coefficients<float>(0, min(channel, p_.outputs - 1)),
         p_.epilogue.coefficients<float>(0, min(channel + 8, p_.outputs - 1))};
-    if (p_.input_norm.is_present()) p_.input_norm.tabulate(shared_.input_norm);
     filters_.advance(p_.splits ? index_ : 0);
     halos_.advance(p_.splits ? 0 : index_);
     const uint32_t tiles = uniform(p_.walk.own_tiles()), step = p_.splits ? 1 : 2;
@@ -174,7 +152,7 @@ class Warpgroup {
   __device__ void multiply(Sums& sums, bool hands_over) {
 #pragma unroll 1
     for (int channels = p_.inputs; channels > 0; channels -= kChunkChannels) {
-      halos_.await_filled(p_.input_norm.is_present() ? shared_.normalised_ring : shared_.halo_ring);
+      halos_.await_filled();
       with_steps_for(channels, [&](auto steps) { multiply_chunk<steps>(sums, hands_over); });
       halos_.release(halos_.slot());
       halos_.advance(p_.splits ? 1 : 2);
@@ -259,14 +237,12 @@ __global__ void __launch_bounds__(kBlockThreads, 1)
   Shared& shared = *reinterpret_cast<Shared*>(aligned_shared_memory());
   if (threadIdx.x < kFilterSlots) {
     shared.halo_ring.initialise(threadIdx.x, (p.splits ? 2 : 1) * kWarpgroup / 32);
-    shared.normalised_ring.initialise(threadIdx.x, 1);
     shared.filter_ring.initialise(threadIdx.x, kWarpgroup / 32);
     for (RingBarriers& ring : shared.stage_ring) ring.initialise(threadIdx.x, 1);
   }
   p.whole_filter.prefetch();
-  take_roles<224>([&] { load_halos(p, shared); }, [&] { load_filters(p, shared); },
-                  [&] { normalise_halos<T>(p, shared); },
-                  [&](uint32_t index) { Warpgroup<T>(p, shared, index).run(); });
+  take_roles([&] { load_halos(p, shared); }, [&] { load_filters(p, shared); },
+             [&](uint32_t index) { Warpgroup<T>(p, shared, index).run(); });
 }
 
 }  // namespace trt_ops::gpu::direct

@@ -47,8 +47,6 @@ double Estimates::stock() const {
   return after_us + filter_us + padding_us + transposing_us + overlapped(busy_us, memory_us);
 }
 
-double Estimates::input_pass() const { return 2 * input_bytes() / c_.stock_pass_rate; }
-
 double Estimates::tiled(const ConvPlan& plan, const ConvShape& s, const TileShape& tile) const {
   const bool streams = plan.kernel == ConvKernel::kStreamed;
   const double steps = 1.0 * at::ceil_div(s.inputs, kStepChannels) * s.y.taps * s.x.taps;

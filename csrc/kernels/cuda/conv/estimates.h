@@ -50,8 +50,7 @@ class Estimates {
       : s_(shape), sms_(multiprocessors), c_(costs) {}
 
   double stock() const;
-  double input_pass() const;  // that a kernel saves by normalising its input itself  // PyTorch's
-                              // convolution, and then our pass
+  // convolution, and then our pass
   double tiled(const ConvPlan& plan, const ConvShape& tiled, const TileShape& tile) const;
   double direct(const ConvPlan& plan) const;
   double depthwise() const;

@@ -1,5 +1,4 @@
 // Chooses a convolution's kernel from its shape.
-#include <cmath>
 #include <cstring>
 #include <vector>
 
@@ -70,8 +69,7 @@ ConvPlan choose(const ConvShape& s, const Device& device, std::string_view force
   ConvPlan best;
   double best_us = estimates.stock() / kStockMargin;
   for_each_plan(s, estimates, device.shared_bytes, [&](const ConvPlan& plan, double us) {
-    if (s.normalises_input && plan.normalises(s)) us -= estimates.input_pass();
-    if (!forced.empty() && plan.name() == forced) us = -INFINITY;
+    if (!forced.empty() && plan.name() == forced) us = 0;
     if (us < best_us) best = plan, best_us = us;
   });
   return best;

@@ -49,12 +49,6 @@ class RingCursor {
 
   __device__ void await_filled() const { await(&barriers_.filled[slot_], lap_); }
 
-  // For a second stage in the same slots, which threads fill and not the copy engine.
-  __device__ void fill(RingBarriers& stage) const {
-    cuda::ptx::mbarrier_arrive(&stage.filled[slot_]);
-  }
-  __device__ void await_filled(RingBarriers& stage) const { await(&stage.filled[slot_], lap_); }
-
   // For a whole warp, which a product has just brought together.
   __device__ void release(uint32_t slot) const {
     if (threadIdx.x % 32 == 0) cuda::ptx::mbarrier_arrive(&barriers_.emptied[slot]);

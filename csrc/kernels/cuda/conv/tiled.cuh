@@ -338,12 +338,11 @@ __global__ void __launch_bounds__(kBlockThreads, 1)
     shop.books->slabs.initialise(threadIdx.x, kComputingThreads / 32);
   }
   p.filter.prefetch();
-  take_roles<232>([&] { load_halos(shop); },
-                  [&] {
-                    if (shop.streams) load_slabs(shop);
-                  },
-                  [] {},
-                  [&](uint32_t index) { Warpgroup<T, Channels, Blocks>(shop, index).run(); });
+  take_roles([&] { load_halos(shop); },
+             [&] {
+               if (shop.streams) load_slabs(shop);
+             },
+             [&](uint32_t index) { Warpgroup<T, Channels, Blocks>(shop, index).run(); });
 }
 
 template <class T, size_t... I>

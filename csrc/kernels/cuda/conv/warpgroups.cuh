@@ -14,7 +14,6 @@ namespace trt_ops::gpu {
 
 inline constexpr int kWarpgroup = 128, kComputingThreads = 2 * kWarpgroup;
 inline constexpr int kBlockThreads = kComputingThreads + kWarpgroup;
-inline constexpr int kAssistants = 64;  // the two warps that load nothing
 
 struct Pixel {
   int32_t sample, y, x;
@@ -129,22 +128,19 @@ __device__ void with_steps_for(int channels, Visitor visit) {
 }
 
 // Call it once the rings' barriers have been initialised.
-template <int ComputingRegisters, class LoadPixels, class LoadFilter, class Assist, class Compute>
-__device__ void take_roles(LoadPixels load_pixels, LoadFilter load_filter, Assist assist,
-                           Compute compute) {
-  constexpr int kRegisters = 3 * 168;  // of three threads, as they were launched
+template <class LoadPixels, class LoadFilter, class Compute>
+__device__ void take_roles(LoadPixels load_pixels, LoadFilter load_filter, Compute compute) {
   cuda::ptx::fence_proxy_async(cuda::ptx::space_shared);
   __syncthreads();
   release_next_kernel();
   await_previous_kernel();
   const uint32_t warpgroup = uniform(threadIdx.x / kWarpgroup);
   if (warpgroup == 2) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters - 2 * ComputingRegisters));
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
     if (threadIdx.x == kComputingThreads) load_pixels();
     if (threadIdx.x == kComputingThreads + 32) load_filter();
-    if (threadIdx.x >= kBlockThreads - kAssistants) assist();
   } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(ComputingRegisters));
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
     compute(warpgroup);
   }
 }

@@ -24,6 +24,7 @@ inline constexpr int64_t kMinTileItems = 2048, kMinShareItems = 16384;
 inline constexpr double kUsableL2 = 0.44;
 inline constexpr double kDramBytesPerUs = 3.0e6;
 inline constexpr double kL2BytesPerUs = 5.0e6;
+inline constexpr double kAdjacentAtomicsPerUs = 400e3;
 inline constexpr double kSmBytesPerUs = 90e3;
 
 // Fitted so that the planner chooses well on `python -m benchmarks counting`, whose ids are spread
@@ -33,7 +34,7 @@ struct Costs {
   double reads_per_us, adds_per_us, cells_per_us, block_us;
   double sparse_reads_per_us, sparse_adds_per_us, sorted_per_us, range_us;
   // Atomics in global memory.
-  double adjacent_per_us, scattered_per_us, one_bin_per_us, in_dram_per_us;
+  double scattered_per_us, one_bin_per_us, in_dram_per_us;
   double direct_us, sparse_us, merged_us, cached_us, sorted_us;
 };
 
@@ -41,46 +42,44 @@ inline constexpr Costs kCounts{
     .reads_per_us = 14e3,
     .adds_per_us = 14e3,
     .cells_per_us = 15e3,
-    .block_us = 0.15,
+    .block_us = 0.11,
     .sparse_reads_per_us = 1.7e3,
     .sparse_adds_per_us = 600,
-    .sorted_per_us = 4e3,
+    .sorted_per_us = 3.6e3,
     .range_us = 3,
-    .adjacent_per_us = 1000e3,
-    .scattered_per_us = 160e3,
-    .one_bin_per_us = 120,
+    .scattered_per_us = 90e3,
+    .one_bin_per_us = 290,
     .in_dram_per_us = 100e3,
     .direct_us = 0.084,
-    .sparse_us = 0.4,
+    .sparse_us = 0.1,
     .merged_us = 1.2,
-    .cached_us = 1,
+    .cached_us = 1.2,
     .sorted_us = 5,
 };
 
 inline constexpr Costs kSums{
     .reads_per_us = 1.5e3,
     .adds_per_us = 1.5e3,
-    .cells_per_us = 4.5e3,
-    .block_us = 0.076,
-    .sparse_reads_per_us = 480,
-    .sparse_adds_per_us = 460,
-    .sorted_per_us = 600,
+    .cells_per_us = 13e3,
+    .block_us = 0.067,
+    .sparse_reads_per_us = 440,
+    .sparse_adds_per_us = 560,
+    .sorted_per_us = 720,
     .range_us = 1.7,
-    .adjacent_per_us = 390e3,
-    .scattered_per_us = 130e3,
-    .one_bin_per_us = 120,
-    .in_dram_per_us = 53e3,
+    .scattered_per_us = 90e3,
+    .one_bin_per_us = 370,
+    .in_dram_per_us = 110e3,
     .direct_us = 0.62,
-    .sparse_us = 1.6,
-    .merged_us = 1.2,
-    .cached_us = 0.78,
-    .sorted_us = 7,
+    .sparse_us = 0.56,
+    .merged_us = 2.4,
+    .cached_us = 0.28,
+    .sorted_us = 5.8,
 };
 
-inline constexpr double kConvertUs = 0.7;
+inline constexpr double kConvertUs = 0.98;
 inline constexpr double kHashedUs = 5;
-inline constexpr double kHashedPerUs = 20e3;
-inline constexpr double kBytesUs = 3;
-inline constexpr double kSmByteCountsPerUs = 4e3;
+inline constexpr double kHashedPerUs = 24e3;
+inline constexpr double kBytesUs = 2;
+inline constexpr double kSmByteCountsPerUs = 3.8e3;
 
 }  // namespace trt_ops::gpu::costs

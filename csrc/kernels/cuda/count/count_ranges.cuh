@@ -18,6 +18,8 @@ struct Piece {
   Pack<uint16_t, kKeysInVector> keys;
   Pack<Weight, kKeysInVector> weights;
   int32_t from, to;
+
+  __device__ bool has(int k) const { return k >= from && k < to; }
 };
 
 // Each lane names a stretch [begin, end) of the sorted items. The warp deals their vectors out
@@ -153,21 +155,44 @@ class ShareCounter {
   __device__ static uint32_t warps() { return blockDim.x / kWarp; }
 
   __device__ void add(uint32_t begin, uint32_t end) {
-    const uint32_t spare = sorted_.ranges.bins;
+    if constexpr (kWeighted<Weight>) {
+      add_weights(begin, end);
+    } else {
+      const uint32_t spare = sorted_.ranges.bins;
+      visit_stretches(sorted_, begin, end, [&](const Piece<Weight>& piece) {
+#pragma unroll
+        for (int k = 0; k < kKeysInVector; ++k)
+          Accumulator::add(cells_ + (piece.has(k) ? piece.keys.value[k] : spare), 1);
+      });
+    }
+  }
+
+  // A frequent id makes up most of its range, and the whole block would queue on its cell. So a
+  // warp that meets one sums it in registers.
+  __device__ void add_weights(uint32_t begin, uint32_t end) {
+    constexpr int kFrequentLanes = 4;
     Pooler pooler(Accumulator{},
                   [&](uint32_t key, Cell value, bool) { Accumulator::add(cells_ + key, value); });
+    uint32_t frequent = kNoKey;
+    Cell frequent_sum = 0;
     visit_stretches(sorted_, begin, end, [&](const Piece<Weight>& piece) {
+      if (frequent == kNoKey) {
+        const uint32_t key =
+            piece.has(kKeysInVector / 2) ? piece.keys.value[kKeysInVector / 2] : kNoKey;
+        const uint32_t peers = __match_any_sync(kAllLanes, key);
+        const uint32_t voters =
+            __ballot_sync(kAllLanes, key != kNoKey && __popc(peers) >= kFrequentLanes);
+        if (voters != 0) frequent = __shfl_sync(kAllLanes, key, __ffs(voters) - 1);
+      }
 #pragma unroll
       for (int k = 0; k < kKeysInVector; ++k) {
-        const bool present = k >= piece.from && k < piece.to;
-        if constexpr (kWeighted<Weight>) {
-          pooler.take(present, piece.keys.value[k], piece.weights.value[k]);
-        } else {
-          Accumulator::add(cells_ + (present ? piece.keys.value[k] : spare), 1);
-        }
+        const uint32_t key = piece.keys.value[k];
+        if (piece.has(k) && key == frequent) frequent_sum += piece.weights.value[k];
+        pooler.take(piece.has(k) && key != frequent, key, piece.weights.value[k]);
       }
     });
-    if constexpr (kWeighted<Weight>) pooler.finish();
+    pooler.take(frequent != kNoKey, frequent, frequent_sum);
+    pooler.finish();
   }
 
   const SortedTiles<Weight>& sorted_;

@@ -132,7 +132,7 @@ class Planner {
       return;
     // A block must write far more than it reads, as long as that leaves no SM idle.
     const int64_t most =
-        std::max(kUsualSpanBytes, knob("SPANX", kSpanBytesPerByteRead) * w_.length * w_.item_bytes);
+        std::max(kUsualSpanBytes, kSpanBytesPerByteRead * w_.length * w_.item_bytes);
     const int64_t span_bytes =
         std::clamp<double>(cells_ * w_.out_bytes / sms_, kMinSpanBytes, most);
     const int64_t span_cells = span_bytes / w_.out_bytes;
@@ -142,9 +142,9 @@ class Planner {
         {span_cells / w_.bins, kMaxThreads / w_.length, kSmallBlock, power_of_two(w_.rows)});
     plan.teams = c10::llvm::PowerOf2Floor(std::max<int64_t>(rows, 1));
     const int64_t items = plan.teams * w_.length;
-    plan.lanes =
-        std::clamp<int64_t>(power_of_two(items / knob("EACH", 4)), kSmallBlock, kMaxThreads) /
-        plan.teams;
+    plan.lanes = std::clamp<int64_t>(power_of_two(items <= kMaxThreads ? items : items / 4),
+                                     kSmallBlock, kMaxThreads) /
+                 plan.teams;
     plan.slots_log2 = std::max(hash_slots_log2(items), 2);
     plan.shared_bytes = slot_bytes << plan.slots_log2;
     const double blocks =
@@ -156,15 +156,16 @@ class Planner {
   }
 
   void consider_bytes() {
-    Plan plan{Strategy::kBytes, kMaxWindowCells};
-    plan.parts = std::min<int64_t>(
-        {sms_ / w_.rows, ceil_div<int64_t>(w_.length, kMaxThreads), kMaxByteTables});
-    plan.shared_bytes = at::round_up<int64_t>(w_.bins, 16);
-    if (w_.reading != Reading::kPacked || w_.item_bytes < 4 || plan.parts == 0 ||
-        w_.bins > max_cells(device_, 1) || w_.length > kMaxBlockItems)
+    if (w_.reading != Reading::kPacked || w_.item_bytes < 4 || w_.length > kMaxBlockItems ||
+        w_.bins > max_cells(device_, 1))
       return;
+    Plan plan{Strategy::kBytes, kMaxWindowCells};
+    plan.shared_bytes = at::round_up<int64_t>(w_.bins, 16);
+    const double room = w_.scratch_bytes - (w_.totals_are_out ? 0 : cells_ * w_.total_bytes);
+    plan.parts = std::min<int64_t>({sms_ / w_.rows, ceil_div<int64_t>(w_.length, kMaxThreads),
+                                    kMaxByteTables, int64_t(room / w_.rows / plan.shared_bytes)});
+    if (plan.parts <= 0) return;
     const double table_bytes = 1.0 * w_.rows * plan.parts * plan.shared_bytes;
-    if (table_bytes + (w_.totals_are_out ? 0 : cells_ * w_.total_bytes) > w_.scratch_bytes) return;
     const double counting = std::max(read_us(), w_.length / plan.parts / kSmByteCountsPerUs);
     consider(plan, kBytesUs + totals_us() + counting + 2 * table_bytes / kL2BytesPerUs);
   }
@@ -176,14 +177,14 @@ class Planner {
     const int64_t slabs = w_.rows * ceil_div(w_.bins, plan.slab_bins);
     const int64_t resident = shares_an_sm(plan) ? 2 * sms_ : sms_;
     const int64_t filling = slabs <= sms_ / 8 ? resident / slabs : ceil_div(4 * sms_, slabs);
-    const double balanced = std::sqrt(add_item_us_ * w_.length * c_.adjacent_per_us / cells_);
+    const double balanced = std::sqrt(add_item_us_ * w_.length * kAdjacentAtomicsPerUs / cells_);
     const int64_t tiles =
         ceil_div<int64_t>(w_.length, kSmallBlock * (w_.weighted ? 1 : w_.tile_items));
     plan.parts = std::max(std::min({filling, tiles, static_cast<int64_t>(balanced)}),
                           ceil_div(w_.length, kMaxBlockItems));
     const double flushes = std::min(cells_ * plan.parts, 2 * items_);
     consider(plan,
-             c_.merged_us + totals_us() + shared_memory_us(plan) + flushes / c_.adjacent_per_us);
+             c_.merged_us + totals_us() + shared_memory_us(plan) + flushes / kAdjacentAtomicsPerUs);
   }
 
   void consider_cached() {

@@ -8,7 +8,6 @@
 #include <string>
 
 #include "kernels/count.h"
-#include "kernels/cuda/count/knob.h"
 #include "kernels/cuda/runtime/device.h"
 
 namespace trt_ops::gpu {

@@ -6,6 +6,8 @@
 
 namespace trt_ops::gpu {
 
+inline constexpr uint32_t kNoKey = ~0u;
+
 // `add(key, value, rising)` gets what is left, where `rising` says that the warp's keys look
 // sorted. The whole warp must make each call.
 template <class Accumulator, class Add>
@@ -13,8 +15,6 @@ class Pooler {
   using Cell = typename Accumulator::Cell;
 
  public:
-  static constexpr uint32_t kNoKey = ~0u;
-
   __device__ Pooler(Accumulator, Add add) : add_(add) {}
 
   __device__ void take(bool present, uint32_t key, Cell value) {

@@ -11,7 +11,8 @@
 namespace trt_ops::gpu {
 namespace {
 
-constexpr int64_t kMaxTilePixels = kArgmaxThreads * kMaxPixelsEach, kStageBytes = 20 << 10;
+constexpr int64_t kMaxTilePixels = kArgmaxThreads * kMaxPixelsEach;
+constexpr int kBlocksPerSm = 4;
 // A larger matrix would leave room for too few blocks. Its scores outweigh the predictions anyway.
 constexpr uint64_t kMaxCountedClasses = 64;
 constexpr int64_t kFewPixels = 1024;
@@ -36,7 +37,8 @@ struct Job {
 
 // A block takes every `parts`-th tile of one sample.
 template <class T, class Way>
-__global__ void __launch_bounds__(kArgmaxThreads, 4) predict(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(kArgmaxThreads, kBlocksPerSm)
+    predict(const __grid_constant__ Job job) {
   const Scores& scores = job.scores;
   const uint32_t sample = blockIdx.x / job.parts, part = blockIdx.x - sample * job.parts;
   uint32_t* const cells = zeroed_shared_memory<uint32_t>(job.matrix_bytes());
@@ -80,14 +82,14 @@ __global__ void __launch_bounds__(kArgmaxThreads, 4) predict(const __grid_consta
 template <class T, class Way>
 void start(const Device& device, Job job, int64_t tile_pixels, size_t stage_bytes = 0) {
   const Scores& scores = job.scores;
-  const int64_t kBlocksPerSm =
-      knob("SBLOCKS", 4 * std::clamp<int64_t>(scores.samples * scores.pixels / tile_pixels /
-                                                  (device.multiprocessors * 4 * 6),
-                                              1, 8));
+  // Whole waves of blocks, each with tiles enough to outweigh its flush.
+  constexpr int64_t kMinTilesEach = 6, kMaxWaves = 8;
+  const int64_t wave = kBlocksPerSm * device.multiprocessors,
+                tiles = scores.samples * scores.pixels / tile_pixels;
+  const int64_t blocks = wave * std::clamp<int64_t>(tiles / wave / kMinTilesEach, 1, kMaxWaves);
   job.tile_pixels = tile_pixels;
-  job.parts =
-      std::min(at::ceil_div(scores.pixels, tile_pixels),
-               std::max<int64_t>(kBlocksPerSm * device.multiprocessors / scores.samples, 1));
+  job.parts = std::min(at::ceil_div(scores.pixels, tile_pixels),
+                       std::max<int64_t>(blocks / scores.samples, 1));
   const size_t best_bytes = at::round_up<size_t>(tile_pixels * sizeof(int32_t), kVectorBytes);
   const Launch shape{static_cast<unsigned>(scores.samples * job.parts), kArgmaxThreads,
                      job.matrix_bytes() + best_bytes + stage_bytes};
@@ -116,15 +118,15 @@ void choose_way(const Device& device, Job job) {
         wanted > 2 * kWarp ? kArgmaxThreads : std::clamp<int64_t>(wanted, 1, kWarp));
     return int64_t{kArgmaxThreads} >> job.lanes_log2;  // pixels at once
   };
-  const int64_t kStageBytes = knob("STAGE", device.shared_bytes / 6);
-  if (s.class_stride != 1 || s.pixel_stride != s.classes || pixel_bytes > kStageBytes) {
+  const int64_t stage_room = device.shared_bytes / (kBlocksPerSm + 2);
+  if (s.class_stride != 1 || s.pixel_stride != s.classes || pixel_bytes > stage_room) {
     const int64_t adjacent_lanes =
         s.class_stride == 1
             ? (s.classes < 4096 ? std::min<int64_t>(s.classes / 8, kWarp) : kArgmaxThreads)
             : 1;
     return start<T, ByPixels<T>>(device, job, use_lanes(std::max(busy_lanes, adjacent_lanes)));
   }
-  const int64_t room = std::min(kStageBytes / pixel_bytes, kMaxTilePixels);
+  const int64_t room = std::min(stage_room / pixel_bytes, kMaxTilePixels);
   const int64_t at_once =
       use_lanes(std::max(busy_lanes, at::ceil_div<int64_t>(kArgmaxThreads, room)));
   const int64_t even = at::ceil_div<int64_t>(all_pixels, 4 * device.multiprocessors);

@@ -12,7 +12,8 @@ struct SparseLayout {
   uint32_t rows, bins, slab_bins, slabs;
   Divider<uint32_t> by_slabs;
   uint64_t first_bin;
-  int slots_log2, out_bytes, first;
+  int slots_log2, out_bytes;
+  bool zeros_first;
 };
 
 // A block owns adjacent cells of the result: one slab of a row, or blockDim.y whole rows. It counts
@@ -33,10 +34,12 @@ __global__ void __launch_bounds__(kMaxThreads)
   __syncthreads();
   await_previous_kernel();
 
-  if (layout.first && !out.accumulate) {
+  const auto write_zeros = [&] {
+    if (out.accumulate) return;
     zero_span(out.data + uint64_t{first_cell} * layout.out_bytes,
               rows * slab.bins * layout.out_bytes);
-  }
+  };
+  if (layout.zeros_first) write_zeros();
   Pooler pooler(Accumulator{}, [&](uint32_t cell, Cell value, bool) {
     Accumulator::add(cells + find_slot(owners, cell, layout.slots_log2), value);
   });
@@ -49,10 +52,7 @@ __global__ void __launch_bounds__(kMaxThreads)
   source.template visit_tile<K, Loads::kSingle>(first_row + min(threadIdx.y, rows - 1), 0, team,
                                                 slab, add);
   pooler.finish();
-  if (!layout.first && !out.accumulate) {
-    zero_span(out.data + uint64_t{first_cell} * layout.out_bytes,
-              rows * slab.bins * layout.out_bytes);
-  }
+  if (!layout.zeros_first) write_zeros();
   __syncthreads();
   out.with_store<Cell>([&](auto store) {
 #pragma unroll 1
@@ -68,12 +68,14 @@ void start(const Device& device, const Plan& plan, const Window& window) {
   layout.slab_bins = plan.slab_bins;
   layout.slabs = at::ceil_div(layout.bins, layout.slab_bins);
   layout.by_slabs = Divider<uint32_t>(layout.slabs);
-  layout.first = knob("FIRST", 0);
   layout.first_bin = window.first_bin;
   layout.slots_log2 = plan.slots_log2;
   layout.out_bytes = c10::elementSize(window.out.dtype);
   const Launch shape{at::ceil_div<uint32_t>(layout.rows, plan.teams) * layout.slabs,
                      dim3(plan.lanes, plan.teams), plan.shared_bytes, /*chained=*/false};
+  // That keeps DRAM busy, but a long row's totals would come after its zeros have left L2.
+  layout.zeros_first =
+      window.items.length <= kLoadBatch * kWarp && shape.grid.x > 2 * device.multiprocessors;
   visit_items_each(window.items.length > plan.lanes, [&](auto each) {
     launch<count_sparse_rows<each, Accumulator>>(
         device, shape, AnyItems<Accumulator::kWeighted>(window.items), layout, window.out);

@@ -1,8 +1,8 @@
 // counting_sort. Each block counts a chunk of the ids, learns from all the counts where its own go,
 // and then places them. More values than one digit holds take a pass for each digit.
 #include <cub/warp/warp_reduce.cuh>
+#include <cub/warp/warp_scan.cuh>
 
-#include "kernels/cuda/count/knob.h"
 #include "kernels/cuda/runtime/scratch.h"
 #include "kernels/cuda/sort/place.cuh"
 #include "kernels/kernels.h"
@@ -17,6 +17,9 @@ constexpr int kDigitBits = 9;
 constexpr int kIndexBits = 11, kMaxCompared = 1 << kIndexBits, kMaxComparedSize = 1 << 14;
 // Up to here each block counts all the ids itself, which saves two launches.
 constexpr int64_t kMaxRecounted = 1 << 14;
+// From here on two blocks share an SM, and a chunk goes by way of shared memory.
+constexpr int64_t kMinSharedLength = 300'000, kMaxUnstagedItems = 2048;
+constexpr int kChunksInGroup = 9, kMaxChunks = kChunksInGroup * kWarp - 1;
 constexpr int kComparingThreads = 1024, kComparedAtOnce = 4 * kWarp;
 
 // A warp finds one id's position, or one value's end, as the number of ids that come before it.
@@ -55,39 +58,48 @@ __global__ void __launch_bounds__(kComparingThreads)
   pass.order.store(before, task);
 }
 
-// A scattered store to a sector that L2 lacks must fetch it from DRAM. With `warms`, whole sectors
-// are written first.
-__global__ void __launch_bounds__(kThreads, 2)
-    count_chunks(const __grid_constant__ Pass pass, const bool warms) {
+__global__ void __launch_bounds__(kThreads, 2) count_chunks(const __grid_constant__ Pass pass) {
   uint32_t* const counts = zeroed_shared_memory<uint32_t>(pass.buckets * sizeof(uint32_t));
   __syncthreads();
   await_previous_kernel();
   release_next_kernel();
   const int64_t begin = blockIdx.x * pass.chunk_items;
   visit_buckets(pass, begin, min(begin + pass.chunk_items, pass.length),
-                [&](int64_t index, uint32_t bucket) {
-                  atomicAdd(counts + bucket, 1);
-                  if (!warms) return;
-                  pass.order.store(index, 0);
-                  if (pass.sorted_keys.data) pass.sorted_keys.store(index, 0);
-                  if (pass.earlier_order.data && pass.inverse.data) pass.inverse.store(index, 0);
-                });
+                [&](int64_t, uint32_t bucket) { atomicAdd(counts + bucket, 1); });
   __syncthreads();
   for (uint32_t bucket = threadIdx.x; bucket < pass.buckets; bucket += kThreads)
-    pass.chunk_counts[bucket * (pass.chunks + 1) + blockIdx.x] = counts[bucket];
+    pass.chunk_counts[blockIdx.x * pass.buckets + bucket] = counts[bucket];
 }
 
-// A block takes one bucket, and a thread one chunk.
-__global__ void __launch_bounds__(kThreads)
-    scan_chunks(int64_t* chunk_counts, const uint32_t chunks) {
-  using Scan = cub::BlockScan<int64_t, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
-  __shared__ Scan::TempStorage scan;
-  int64_t* const own = chunk_counts + blockIdx.x * (chunks + 1) + threadIdx.x;
+// A block takes a bucket for each of its warps. Neighbouring threads read neighbouring buckets, in
+// 32 groups of chunks, and a warp then scans one bucket's groups.
+__global__ void __launch_bounds__(kThreads) scan_chunks(const __grid_constant__ Pass pass) {
+  __shared__ int64_t groups[kWarps][kWarp + 1];
+  const uint32_t column = threadIdx.x % kWarps, group = threadIdx.x / kWarps;
+  const uint32_t bucket = blockIdx.x * kWarps + column, each = pass.chunks / kWarp + 1;
+  int64_t* const first = pass.chunk_counts + group * each * pass.buckets + bucket;
+  const auto is_before = [&](uint32_t i, uint32_t end) {
+    return bucket < pass.buckets && i < each && group * each + i < end;
+  };
   await_previous_kernel();
   release_next_kernel();
-  int64_t count = threadIdx.x < chunks ? *own : 0;
-  Scan(scan).ExclusiveSum(count, count);
-  if (threadIdx.x <= chunks) *own = count;
+  int64_t counts[kChunksInGroup], sum = 0;
+#pragma unroll
+  for (int i = 0; i < kChunksInGroup; ++i)
+    counts[i] = is_before(i, pass.chunks) ? first[i * pass.buckets] : 0;
+#pragma unroll
+  for (const int64_t count : counts) sum += count;
+  groups[column][group] = sum;
+  __syncthreads();
+  int64_t& own = groups[threadIdx.x / kWarp][lane_in_warp()];
+  cub::WarpScan<int64_t>::TempStorage unused;  // a whole warp scans by shuffles
+  cub::WarpScan<int64_t>(unused).ExclusiveSum(own, own);
+  __syncthreads();
+  sum = groups[column][group];
+#pragma unroll
+  for (int i = 0; i < kChunksInGroup; sum += counts[i++]) {
+    if (is_before(i, pass.chunks + 1)) first[i * pass.buckets] = sum;
+  }
 }
 
 // After several passes, none of which knew all of a key.
@@ -113,9 +125,9 @@ void place(const Device& device, const Pass& pass) {
 }
 
 void run_pass(const Device& device, Pass pass) {
-  const bool recounts = pass.length <= knob("RECOUNT", kMaxRecounted);
-  const int64_t most_chunks = std::min<int>(
-      (pass.length > knob("ONE", 300000) ? 2 : 1) * device.multiprocessors, kThreads - 1);
+  const bool recounts = pass.length <= kMaxRecounted;
+  const int64_t most_chunks =
+      std::min<int>((pass.length > kMinSharedLength ? 2 : 1) * device.multiprocessors, kMaxChunks);
   pass.chunk_items = at::round_up<int64_t>(at::ceil_div(pass.length, most_chunks), kThreads);
   pass.chunks = at::ceil_div(pass.length, pass.chunk_items);
   Scratch counts;
@@ -123,12 +135,11 @@ void run_pass(const Device& device, Pass pass) {
     counts = allocate_scratch(pass.buckets * (pass.chunks + 1) * sizeof(int64_t));
     pass.chunk_counts = reinterpret_cast<int64_t*>(counts.get());
     const size_t bytes = at::round_up<size_t>(pass.buckets * sizeof(uint32_t), kVectorBytes);
-    launch<count_chunks>(device, {pass.chunks, kThreads, bytes}, pass,
-                         knob("WARM", 1) && pass.length * 32 <= device.l2_bytes);
-    launch<scan_chunks>(device, {pass.buckets, kThreads}, pass.chunk_counts, pass.chunks);
+    launch<count_chunks>(device, {pass.chunks, kThreads, bytes}, pass);
+    launch<scan_chunks>(device, {at::ceil_div<uint32_t>(pass.buckets, kWarps), kThreads}, pass);
   }
   if (pass.length > UINT32_MAX) return place<true, uint64_t>(device, pass);
-  if (pass.chunk_items > knob("STAGES", 2048)) return place<true, uint32_t>(device, pass);
+  if (pass.chunk_items > kMaxUnstagedItems) return place<true, uint32_t>(device, pass);
   place<false, uint32_t>(device, pass);
 }
 
@@ -170,7 +181,7 @@ void run(const CountingSortArgs& args) {
   pass.size = args.size;
   pass.bits = c10::llvm::Log2_64_Ceil(args.size + 1);
   pass.buckets = args.size + 1;
-  if (args.length <= knob("COMPARED", kMaxCompared) && args.size <= kMaxComparedSize) {
+  if (args.length <= kMaxCompared && args.size <= kMaxComparedSize) {
     const unsigned blocks =
         at::ceil_div<int64_t>(args.length + args.size, kComparingThreads / kWarp);
     return launch<compare_all>(device, Launch::alone(blocks, kComparingThreads), pass);

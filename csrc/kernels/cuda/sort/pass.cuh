@@ -37,7 +37,7 @@ struct Pass {
   uint64_t size;
   uint32_t shift, bits, buckets;
   uint32_t chunks;
-  // [buckets, chunks + 1]: each chunk's ids, and then those of the chunks before it. Null if each
+  // [chunks + 1, buckets]: each chunk's ids, and then those of the chunks before it. Null if each
   // block counts all ids itself.
   int64_t* chunk_counts;
 

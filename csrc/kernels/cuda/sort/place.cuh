@@ -171,8 +171,9 @@ __device__ void find_first_positions(const Pass& pass, const Tables<Position>& t
     });
   } else {
     for (uint32_t bucket = threadIdx.x; bucket < pass.buckets; bucket += kThreads) {
-      const int64_t* const counts = pass.chunk_counts + bucket * (pass.chunks + 1);
-      const Position before = counts[blockIdx.x], all = counts[pass.chunks];
+      const int64_t* const counts = pass.chunk_counts + bucket;
+      const Position before = counts[blockIdx.x * pass.buckets],
+                     all = counts[pass.chunks * pass.buckets];
       earlier[bucket] = before, others[bucket] = all - before;
     }
   }
