@@ -31,5 +31,7 @@ torch.export.save(program, folder / "exported.pt2")
 with torch.no_grad():
     results = {label: layers[label](*arguments) for label, arguments in inputs.items()}
 torch.save({"inputs": inputs, "results": results}, folder / "expected.pt")
-operators = (getattr(torch.ops.torch_trt_ops, name, None) for name in ops.__all__)
+# `optimize` puts two private operators into files.
+names = [*ops.__all__, "_max_pool2d", "_pixel_shuffle"]
+operators = (getattr(torch.ops.torch_trt_ops, name, None) for name in names)
 (folder / "schemas.txt").write_text("".join(f"{op.default._schema}\n" for op in operators if op))

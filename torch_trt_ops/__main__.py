@@ -47,6 +47,10 @@ def comparisons(device: str) -> dict[str, tuple[Call, Call]]:
             lambda: ops.confusion_matrix(ids, ids, 19),
             lambda: torch.bincount(ids * 19 + ids, minlength=361).view(19, 19),
         ),
+        "counting_sort": (
+            lambda: ops.counting_sort(ids, 19)[1],
+            lambda: ids.argsort(stable=True),
+        ),
         "slice": (lambda: ops.slice(x, [8], [48], [3]), lambda: x[..., 8:48].contiguous()),
         "diag": (lambda: ops.diag(vectors, 0, -1), lambda: torch.diag_embed(vectors)),
         "diag_part": (lambda: ops.diag_part(x, 0, -2), lambda: torch.diagonal_copy(x, 0, -2, -1)),

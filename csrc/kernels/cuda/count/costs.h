@@ -21,7 +21,7 @@ inline constexpr int64_t kSpanBytesPerByteRead = 4;
 inline constexpr int64_t kMinTileItems = 2048, kMinShareItems = 16384;
 
 // Scattered atomics stay in L2 while their totals take no more than this share of it.
-inline constexpr double kUsableL2 = 0.44;
+inline constexpr double kUsableL2 = 0.43;
 inline constexpr double kDramBytesPerUs = 3.0e6;
 inline constexpr double kL2BytesPerUs = 5.0e6;
 inline constexpr double kAdjacentAtomicsPerUs = 400e3;
@@ -39,47 +39,47 @@ struct Costs {
 };
 
 inline constexpr Costs kCounts{
-    .reads_per_us = 14e3,
-    .adds_per_us = 14e3,
-    .cells_per_us = 15e3,
-    .block_us = 0.11,
-    .sparse_reads_per_us = 1.7e3,
-    .sparse_adds_per_us = 600,
-    .sorted_per_us = 3.6e3,
+    .reads_per_us = 22e3,
+    .adds_per_us = 22e3,
+    .cells_per_us = 17e3,
+    .block_us = 0.17,
+    .sparse_reads_per_us = 1.3e3,
+    .sparse_adds_per_us = 710,
+    .sorted_per_us = 2.5e3,
     .range_us = 3,
-    .scattered_per_us = 90e3,
-    .one_bin_per_us = 290,
+    .scattered_per_us = 120e3,
+    .one_bin_per_us = 400,
     .in_dram_per_us = 100e3,
-    .direct_us = 0.084,
+    .direct_us = 0.082,
     .sparse_us = 0.1,
     .merged_us = 1.2,
     .cached_us = 1.2,
-    .sorted_us = 5,
+    .sorted_us = 3.6,
 };
 
 inline constexpr Costs kSums{
-    .reads_per_us = 1.5e3,
-    .adds_per_us = 1.5e3,
-    .cells_per_us = 13e3,
-    .block_us = 0.067,
+    .reads_per_us = 1.6e3,
+    .adds_per_us = 1.9e3,
+    .cells_per_us = 24e3,
+    .block_us = 0.069,
     .sparse_reads_per_us = 440,
-    .sparse_adds_per_us = 560,
-    .sorted_per_us = 720,
+    .sparse_adds_per_us = 1.7e3,
+    .sorted_per_us = 860,
     .range_us = 1.7,
-    .scattered_per_us = 90e3,
-    .one_bin_per_us = 370,
+    .scattered_per_us = 130e3,
+    .one_bin_per_us = 410,
     .in_dram_per_us = 110e3,
     .direct_us = 0.62,
     .sparse_us = 0.56,
-    .merged_us = 2.4,
-    .cached_us = 0.28,
-    .sorted_us = 5.8,
+    .merged_us = 2.5,
+    .cached_us = 0.43,
+    .sorted_us = 17,
 };
 
-inline constexpr double kConvertUs = 0.98;
+inline constexpr double kConvertUs = 1.1;
 inline constexpr double kHashedUs = 5;
-inline constexpr double kHashedPerUs = 24e3;
-inline constexpr double kBytesUs = 2;
-inline constexpr double kSmByteCountsPerUs = 3.8e3;
+inline constexpr double kHashedPerUs = 16e3;
+inline constexpr double kBytesUs = 5.1;
+inline constexpr double kSmByteCountsPerUs = 2.5e3;
 
 }  // namespace trt_ops::gpu::costs
