@@ -21,65 +21,71 @@ inline constexpr int64_t kSpanBytesPerByteRead = 4;
 inline constexpr int64_t kMinTileItems = 2048, kMinShareItems = 16384;
 
 // Scattered atomics stay in L2 while their totals take no more than this share of it.
-inline constexpr double kUsableL2 = 0.43;
+inline constexpr double kUsableL2 = 0.44;
 inline constexpr double kDramBytesPerUs = 3.0e6;
-inline constexpr double kL2BytesPerUs = 5.0e6;
+inline constexpr double kL2BytesPerUs = 6.9e6;
+inline constexpr double kRereadBytesPerUs = 4.6e6;  // by several blocks at about the same time
+inline constexpr double kLateStoresPerUs = 120e3;  // of single cells, whose sectors have left L2
 inline constexpr double kAdjacentAtomicsPerUs = 400e3;
-inline constexpr double kSmBytesPerUs = 90e3;
+inline constexpr double kOneBinAtomicsPerUs = 300;
+inline constexpr double kSmBytesPerUs = 76e3;
 
 // Fitted so that the planner chooses well on `python -m benchmarks counting`, whose ids are spread
 // in six ways. A time is what a strategy takes however little it counts, beyond one launch.
 struct Costs {
   // For one SM.
-  double reads_per_us, adds_per_us, cells_per_us, block_us;
+  double reads_per_us, any_reads_per_us, adds_per_us, cells_per_us, block_us, cache_block_us;
   double sparse_reads_per_us, sparse_adds_per_us, sorted_per_us, range_us;
   // Atomics in global memory.
-  double scattered_per_us, one_bin_per_us, in_dram_per_us;
+  double scattered_per_us, in_dram_per_us;
   double direct_us, sparse_us, merged_us, cached_us, sorted_us;
 };
 
 inline constexpr Costs kCounts{
-    .reads_per_us = 22e3,
-    .adds_per_us = 22e3,
-    .cells_per_us = 17e3,
-    .block_us = 0.17,
-    .sparse_reads_per_us = 1.3e3,
-    .sparse_adds_per_us = 710,
-    .sorted_per_us = 2.5e3,
-    .range_us = 3,
-    .scattered_per_us = 120e3,
-    .one_bin_per_us = 400,
-    .in_dram_per_us = 100e3,
-    .direct_us = 0.082,
-    .sparse_us = 0.1,
-    .merged_us = 1.2,
-    .cached_us = 1.2,
-    .sorted_us = 3.6,
+    .reads_per_us = 26e3,
+    .any_reads_per_us = 3.1e3,
+    .adds_per_us = 28e3,
+    .cells_per_us = 8.2e3,
+    .block_us = 0.35,
+    .cache_block_us = 0.2,
+    .sparse_reads_per_us = 710,
+    .sparse_adds_per_us = 1.4e3,
+    .sorted_per_us = 1.9e3,
+    .range_us = 3.1,
+    .scattered_per_us = 110e3,
+    .in_dram_per_us = 68e3,
+    .direct_us = 0.053,
+    .sparse_us = 0.21,
+    .merged_us = 0.88,
+    .cached_us = 1.1,
+    .sorted_us = 3.2,
 };
 
 inline constexpr Costs kSums{
-    .reads_per_us = 1.6e3,
-    .adds_per_us = 1.9e3,
-    .cells_per_us = 24e3,
-    .block_us = 0.069,
-    .sparse_reads_per_us = 440,
+    .reads_per_us = 2.3e3,
+    .any_reads_per_us = 1.6e3,
+    .adds_per_us = 1.6e3,
+    .cells_per_us = 4e3,
+    .block_us = 0.062,
+    .cache_block_us = 0.19,
+    .sparse_reads_per_us = 500,
     .sparse_adds_per_us = 1.7e3,
-    .sorted_per_us = 860,
+    .sorted_per_us = 680,
     .range_us = 1.7,
-    .scattered_per_us = 130e3,
-    .one_bin_per_us = 410,
-    .in_dram_per_us = 110e3,
-    .direct_us = 0.62,
-    .sparse_us = 0.56,
-    .merged_us = 2.5,
-    .cached_us = 0.43,
-    .sorted_us = 17,
+    .scattered_per_us = 110e3,
+    .in_dram_per_us = 90e3,
+    .direct_us = 0.27,
+    .sparse_us = 0.66,
+    .merged_us = 0.67,
+    .cached_us = 1.1,
+    .sorted_us = 7.5,
 };
 
-inline constexpr double kConvertUs = 1.1;
-inline constexpr double kHashedUs = 5;
-inline constexpr double kHashedPerUs = 16e3;
-inline constexpr double kBytesUs = 5.1;
-inline constexpr double kSmByteCountsPerUs = 2.5e3;
+inline constexpr double kAnyItemsUs = 1.5;  // for the longer code that reads any dtype and stride
+inline constexpr double kConvertUs = 0.71;
+inline constexpr double kHashedUs = 4.2;
+inline constexpr double kHashedPerUs = 17e3;
+inline constexpr double kBytesUs = 3.8;
+inline constexpr double kSmByteCountsPerUs = 2.4e3;
 
 }  // namespace trt_ops::gpu::costs

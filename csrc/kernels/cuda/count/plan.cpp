@@ -55,7 +55,8 @@ class Planner {
         items_(static_cast<double>(w_.rows) * w_.length),
         cells_(static_cast<double>(w_.rows) * w_.bins),
         c_(w_.weighted ? kSums : kCounts),
-        read_item_us_(std::max(w_.item_bytes / kSmBytesPerUs, 1 / c_.reads_per_us)),
+        read_item_us_(std::max(w_.item_bytes / kSmBytesPerUs,
+                               1 / (reads_any() ? c_.any_reads_per_us : c_.reads_per_us))),
         add_item_us_(std::max(read_item_us_, 1 / c_.adds_per_us)) {}
 
   Plan choose() {
@@ -80,6 +81,8 @@ class Planner {
     best_us_ = rank;
   }
 
+  bool reads_any() const { return w_.reading == Reading::kAny; }
+
   int64_t window_within(int64_t scratch_bytes) const {
     return w_.totals_are_out ? kMaxWindowCells
                              : std::min(kMaxWindowCells, scratch_bytes / w_.total_bytes);
@@ -98,7 +101,9 @@ class Planner {
   // Zeroing the totals and, unless they are the result, converting them.
   double totals_us() const {
     if (w_.totals_are_out) return write_us();
-    return kConvertUs + write_us() + 2 * cells_ * w_.total_bytes / kDramBytesPerUs;
+    const double bytes = cells_ * w_.total_bytes;
+    return kConvertUs + write_us() +
+           2 * bytes / (bytes <= l2_bytes_ ? kL2BytesPerUs : kDramBytesPerUs);
   }
 
   double shared_memory_us(const Plan& plan) const {
@@ -108,7 +113,9 @@ class Planner {
         std::max(read_item_us_, add_item_us_ / std::min(slabs, std::max(1.0, blocks / sms_)));
     const double each = item_us * w_.length / plan.parts + plan.slab_bins / c_.cells_per_us +
                         (slabs > 1 ? c_.block_us : 0);
-    return std::max(read_us(), std::max(1.0, blocks / sms_) * each);
+    const double rereading = slabs * items_ * w_.item_bytes / kRereadBytesPerUs;
+    return std::max({read_us(), rereading, std::max(1.0, blocks / sms_) * each}) +
+           (reads_any() ? kAnyItemsUs : 0);
   }
 
   void consider_direct() {
@@ -151,7 +158,7 @@ class Planner {
         ceil_div<int64_t>(w_.rows, plan.teams) * ceil_div(w_.bins, plan.slab_bins);
     const double counting = std::ceil(blocks / sms_) * items / c_.sparse_reads_per_us +
                             items_ / std::min<double>(blocks, sms_) / c_.sparse_adds_per_us;
-    const double late_stores = span_bytes > 2 * kUsualSpanBytes ? items_ / c_.in_dram_per_us : 0;
+    const double late_stores = span_bytes > 2 * kUsualSpanBytes ? items_ / kLateStoresPerUs : 0;
     consider(plan, c_.sparse_us + overlapped(write_us(), counting) + late_stores);
   }
 
@@ -196,11 +203,10 @@ class Planner {
     plan.slots_log2 = c10::llvm::Log2_64(
         std::clamp<int64_t>(w_.length / plan.parts / 2, kCacheThreads, kCacheBytes / slot_bytes));
     plan.shared_bytes = slot_bytes << plan.slots_log2;
-    const double rate =
-        cells_ * w_.total_bytes <= l2_bytes_ ? c_.scattered_per_us : c_.in_dram_per_us;
-    const double queueing = items_ / (cells_ * c_.one_bin_per_us);
-    const double counting =
-        std::max(items_ / rate + queueing, c_.block_us * w_.rows * plan.parts / sms_);
+    const double missing_l2 = std::max(0.0, 1 - l2_bytes_ / (cells_ * w_.total_bytes));
+    const double atomics = items_ * (1 / c_.scattered_per_us + missing_l2 / c_.in_dram_per_us);
+    const double queueing = items_ / (cells_ * kOneBinAtomicsPerUs);
+    const double counting = std::max(atomics + queueing, c_.cache_block_us * w_.rows * plan.parts / sms_);
     consider(plan, c_.cached_us + totals_us() + counting);
 
     if (!w_.weighted || w_.totals_are_out || w_.deterministic || items_ >= cells_) return;
@@ -209,7 +215,8 @@ class Planner {
     const double hashing = items_ / kHashedPerUs + 2 * table_bytes / kDramBytesPerUs;
     plan.strategy = Strategy::kHashed;
     plan.window_cells = kMaxWindowCells;
-    consider(plan, kHashedUs + write_us() + hashing);
+    const double late_stores = cells_ * w_.out_bytes > l2_bytes_ ? items_ / kLateStoresPerUs : 0;
+    consider(plan, kHashedUs + write_us() + hashing + late_stores);
   }
 
   void consider_sorted() {
