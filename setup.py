@@ -27,6 +27,8 @@ class Build(BuildExtension):
     """Adds the Hopper kernels, and records what the binaries were built for, for the loader."""
 
     def build_extension(self, extension: Extension) -> None:
+        if extension is operators:
+            extension.sources.append(joined(OPS_SOURCES, Path(self.build_temp, "ops.cpp")))
         if extension is operators and with_hopper:
             # Their instructions exist in sm_90a alone, which nothing else needs to be built for.
             flags = [*NVCC_FLAGS, "-gencode=arch=compute_90a,code=sm_90a"]
@@ -61,13 +63,24 @@ def sources(*patterns: str) -> list[str]:
     return sorted(str(path.relative_to(ROOT)) for p in patterns for path in ROOT.glob(p))
 
 
+def joined(paths: list[str], target: Path) -> str:
+    """One file that includes them all. It is left alone if it is up to date."""
+    text = "".join(f'#include "{Path(path).relative_to("csrc")}"\n' for path in paths)
+    if not target.exists() or target.read_text() != text:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(text)
+    return str(target)
+
+
 # -fno-trapping-math changes no result: it lets GCC vectorise PReLU's select.
 # The warning is about passing wide vectors to functions, all of which are inlined.
 CXX_FLAGS = ["-O3", "-g0", "-fopenmp", "-fno-trapping-math", "-fvisibility=hidden", "-Wno-psabi"]
 NVCC_FLAGS = ["-O3", "-Xcompiler=-fvisibility=hidden"]
 # The planner of GPU counting is plain C++, so every build has it and can test it.
 PLANNER_SOURCES = ["csrc/kernels/cuda/count/plan.cpp", "csrc/kernels/cuda/count/workload.cpp"]
-HOST_SOURCES = sources("csrc/ops/*.cpp", "csrc/kernels/cpu/*.cpp") + PLANNER_SOURCES
+# Compiled as one file, since torch's headers take longer than any of them.
+OPS_SOURCES = sources("csrc/ops/*.cpp")
+HOST_SOURCES = sources("csrc/kernels/cpu/*.cpp") + PLANNER_SOURCES
 HOPPER_SOURCES = sources("csrc/kernels/cuda/conv/*.cu", "csrc/kernels/cuda/conv/*.cpp")
 CUDA_SOURCES = sources("csrc/kernels/cuda/**/*.cu", "csrc/kernels/cuda/**/*.cpp")
 CUDA_SOURCES = [path for path in CUDA_SOURCES if path not in HOST_SOURCES + HOPPER_SOURCES]

@@ -5,7 +5,7 @@
 namespace trt_ops {
 namespace {
 
-using Sizes = c10::SmallVector<SymInt, 8>;
+using SymSizes = c10::SmallVector<SymInt, 8>;
 
 // A matrix with this many rows already has 2^62 elements.
 constexpr int64_t kMaxOffset = int64_t{1} << 31;
@@ -20,7 +20,7 @@ Tensor diag(const Tensor& x, int64_t offset, int64_t batch_dims) {
   TORCH_CHECK(-kMaxOffset <= offset && offset <= kMaxOffset, "diag: offset is ", offset,
               "; expected at most 2^31 either way");
 
-  Sizes sizes(x.sym_sizes().begin(), x.sym_sizes().end());
+  SymSizes sizes(x.sym_sizes().begin(), x.sym_sizes().end());
   sizes.back() += std::abs(offset);
   for (int64_t d = batch_rank; d < x.dim(); ++d) sizes.push_back(SymInt(sizes[d]));
   Tensor out = allocate(x, sizes, x.scalar_type());
@@ -60,7 +60,7 @@ Tensor diag_part(const Tensor& x, int64_t offset, int64_t batch_dims) {
   constexpr int64_t kFar = (int64_t{1} << 62) - 1;
   const int64_t first_row = -std::clamp<int64_t>(offset, -kFar, 0);
   const int64_t first_column = std::clamp<int64_t>(offset, 0, kFar);
-  Sizes sizes(x.sym_sizes().begin(), x.sym_sizes().end() - half);
+  SymSizes sizes(x.sym_sizes().begin(), x.sym_sizes().end() - half);
   if (matrix) sizes.back() = (shape[0] - first_row).min(shape[1] - first_column).max(0);
   Tensor out = allocate(x, sizes, x.scalar_type());
   if (!has_values(out)) return out;

@@ -26,7 +26,7 @@ Number as_number(const at::Scalar& inc) {
   return {true, bits, value.real(), 0};
 }
 
-void add(const Tensor& out, const Tensor& x, const at::Scalar& inc) {
+void increment_into(const Tensor& out, const Tensor& x, const at::Scalar& inc) {
   if (!has_values(out)) return;
   const bool one_pass = increments_in_one_pass(x.scalar_type(), out.scalar_type());
   const Tensor& in = one_pass ? x : out.copy_(x);
@@ -37,7 +37,7 @@ void add(const Tensor& out, const Tensor& x, const at::Scalar& inc) {
 
 Tensor increment(const Tensor& x, const at::Scalar& inc) {
   Tensor out = allocate_like(x, result_dtype("increment", x, inc));
-  add(out, x, inc);
+  increment_into(out, x, inc);
   return out;
 }
 
@@ -47,7 +47,7 @@ Tensor& increment_(Tensor& x, const at::Scalar& inc) {
               dtype_name(x.scalar_type()), " into ", dtype_name(dtype),
               "; expected a number of x's own kind");
   check_writable("increment_", "x", x);
-  add(x, x, inc);
+  increment_into(x, x, inc);
   return x;
 }
 

@@ -1,4 +1,5 @@
-// Ways for a block to find the best class of each pixel in a tile. Each `find` fills `best`.
+// Ways for a block to find the best class of each pixel in a tile. Each `find` fills `best`. With
+// `kShares`, a thread also finds pixels other than every `kArgmaxThreads`-th from its own index.
 #pragma once
 
 #include <cuda_pipeline.h>
@@ -36,17 +37,22 @@ struct Best {
   }
 };
 
-// For planes of scores. A thread takes several pixels, which with `Vectors` are one aligned vector.
+// For planes of scores, or pixels of a few. A thread takes several pixels, which with `Vectors` are
+// one aligned vector of each plane.
 template <class T, bool Vectors>
 struct ByPlanes {
-  static constexpr int kPixels = Vectors ? kVectorBytes / sizeof(T) : 4;
-  static constexpr int kWidth = Vectors ? kPixels : 1, kBatch = 4;
+  static constexpr bool kShares = Vectors;
+  static constexpr int kPixels = Vectors         ? kVectorBytes / sizeof(T)
+                                 : sizeof(T) > 4 ? 4
+                                                 : kMaxPixelsEach;
+  static constexpr int kWidth = Vectors ? kPixels : 1, kBatch = Vectors ? 4 : 2;
 
   __device__ static void find(const ScoreTile<T>& tile, uint32_t, char*, int32_t* best) {
     if (threadIdx.x * kWidth >= tile.pixels) return;
     const auto pixel = [](int p) {
       return Vectors ? threadIdx.x * kWidth + p : threadIdx.x + p * kArgmaxThreads;
     };
+    const uint32_t stride = Vectors ? 1 : tile.pixel_stride;
     Best<T> found[kPixels];
     for (int32_t first = 0; first < tile.classes; first += kBatch) {
       Pack<T, kWidth> packs[kBatch][kPixels / kWidth];
@@ -56,7 +62,7 @@ struct ByPlanes {
         const T* const plane = tile.first + (first + c) * tile.class_stride;
 #pragma unroll
         for (int p = 0; p < kPixels / kWidth; ++p)
-          packs[c][p] = load<kWidth>(plane + min(pixel(p), tile.pixels - 1));
+          packs[c][p] = load<kWidth>(plane + min(pixel(p), tile.pixels - 1) * stride);
       }
 #pragma unroll
       for (int c = 0; c < kBatch; ++c) {
@@ -117,6 +123,8 @@ __device__ void find_by_pixels(const ScoreTile<T>& tile, uint32_t lanes_log2, Sc
 // With `Vectors`, each pixel's scores are whole vectors too.
 template <class T, bool Vectors>
 struct ByStagedPixels {
+  static constexpr bool kShares = true;
+
   __device__ static void find(const ScoreTile<T>& tile, uint32_t lanes_log2, char* stage,
                               int32_t* best) {
     constexpr uint32_t kFull = kVectorBytes / sizeof(T), kWidth = Vectors ? kFull : 1;
@@ -141,6 +149,8 @@ struct ByStagedPixels {
 // For any strides.
 template <class T>
 struct ByPixels {
+  static constexpr bool kShares = true;
+
   __device__ static void find(const ScoreTile<T>& tile, uint32_t lanes_log2, char*, int32_t* best) {
     const auto scores_of = [&](uint32_t pixel) {
       return [&, own = tile.first + pixel * tile.pixel_stride](uint32_t c) {

@@ -206,7 +206,8 @@ class Planner {
     const double missing_l2 = std::max(0.0, 1 - l2_bytes_ / (cells_ * w_.total_bytes));
     const double atomics = items_ * (1 / c_.scattered_per_us + missing_l2 / c_.in_dram_per_us);
     const double queueing = items_ / (cells_ * kOneBinAtomicsPerUs);
-    const double counting = std::max(atomics + queueing, c_.cache_block_us * w_.rows * plan.parts / sms_);
+    const double counting =
+        std::max(atomics + queueing, c_.cache_block_us * w_.rows * plan.parts / sms_);
     consider(plan, c_.cached_us + totals_us() + counting);
 
     if (!w_.weighted || w_.totals_are_out || w_.deterministic || items_ >= cells_) return;

@@ -15,7 +15,7 @@ constexpr int64_t kMaxTilePixels = kArgmaxThreads * kMaxPixelsEach;
 constexpr int kBlocksPerSm = 4;
 // A larger matrix would leave room for too few blocks. Its scores outweigh the predictions anyway.
 constexpr uint64_t kMaxCountedClasses = 64;
-constexpr int64_t kFewPixels = 1024;
+constexpr int64_t kFewPixels = 1024, kFewClasses = 4;
 
 struct Job {
   Scores scores;
@@ -45,6 +45,7 @@ __global__ void __launch_bounds__(kArgmaxThreads, kBlocksPerSm)
   int32_t* const best = reinterpret_cast<int32_t*>(cells) + job.matrix_bytes() / sizeof(int32_t);
   char* const stage = reinterpret_cast<char*>(best + at::round_up(job.tile_pixels, 4u));
   const bool counts = job.target_reader.is_present();
+  __syncthreads();
   await_previous_kernel();
 
   const int64_t step = int64_t{job.parts} * job.tile_pixels;
@@ -58,7 +59,7 @@ __global__ void __launch_bounds__(kArgmaxThreads, kBlocksPerSm)
     if (counts)
       job.target_reader.load(sample, first, tile.pixels, threadIdx.x, kArgmaxThreads, targets);
     Way::find(tile, job.lanes_log2, stage, best);
-    __syncthreads();
+    if (Way::kShares) __syncthreads();
 #pragma unroll
     for (int k = 0; k < kMaxPixelsEach; ++k) {
       const uint32_t pixel = threadIdx.x + k * kArgmaxThreads;
@@ -72,8 +73,9 @@ __global__ void __launch_bounds__(kArgmaxThreads, kBlocksPerSm)
                         (first + pixel) * job.prediction_stride] = best[pixel];
       }
     }
-    __syncthreads();
+    if (Way::kShares) __syncthreads();
   }
+  __syncthreads();
   const Count count{reinterpret_cast<char*>(job.matrices + sample * job.matrix_stride), true};
   for (uint32_t bin = threadIdx.x; bin < job.classes * job.classes; bin += kArgmaxThreads)
     count.flush(bin, cells[bin]);
@@ -107,8 +109,11 @@ void choose_way(const Device& device, Job job) {
   const int64_t busy_lanes =
       std::min(device.multiprocessors * int64_t{512} / all_pixels, s.classes / 8);
 
-  if (s.pixel_stride == 1 && busy_lanes < 4) {
-    const bool vectors = aligned && s.pixels % kWidth == 0 && s.class_stride % kWidth == 0;
+  const bool few_interleaved = s.classes <= kFewClasses && s.pixel_stride == s.classes;
+  if (few_interleaved || (s.pixel_stride == 1 && busy_lanes < 4)) {
+    // With two classes, a thread's vectors must hold enough pixels to keep DRAM busy.
+    const bool vectors = s.pixel_stride == 1 && (s.classes > 2 || kWidth == kMaxPixelsEach) &&
+                         aligned && s.pixels % kWidth == 0 && s.class_stride % kWidth == 0;
     if (vectors)
       return start<T, ByPlanes<T, true>>(device, job, kArgmaxThreads * ByPlanes<T, true>::kPixels);
     return start<T, ByPlanes<T, false>>(device, job, kArgmaxThreads * ByPlanes<T, false>::kPixels);
