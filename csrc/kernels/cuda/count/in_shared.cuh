@@ -18,7 +18,7 @@ struct SharedLayout {
   uint32_t copies, bin_bytes, team_bytes;
   Divider<uint32_t> by_parts, by_slabs;
   uint64_t first_bin;
-  bool cumulative, follows_zeroing, pools;
+  bool cumulative, follows_zeroing, pools_across_lanes;
 };
 
 // Leaves each bin's total in its first copy, where the same thread finds it later.
@@ -103,13 +103,13 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
     visit([&](int, uint32_t key, double) { add(key, 1); });
   } else {
     // The team's offset keeps apart the keys of teams that share a warp.
-    Pooler pooler(accumulator,
-                  [&](uint32_t key, Cell value, bool) { add(key - team_offset, value); });
+    Pooler pooler(
+        accumulator, [&](uint32_t key, Cell value, bool) { add(key - team_offset, value); },
+        layout.pools_across_lanes);
     visit([&](int, uint32_t key, double weight) {
       const bool present = key < slab.bins;
       const Cell value = present ? accumulator.term(first_cell + key, weight) : Cell{};
-      if (layout.pools) return pooler.take(present, team_offset + key, value);
-      if (present) add(key, value);
+      pooler.take(present, team_offset + key, value);
     });
     pooler.finish();
   }
@@ -157,7 +157,8 @@ void launch_in_shared(const Device& device, const Plan& plan, const Window& wind
   layout.first_bin = window.first_bin;
   layout.cumulative = window.cumulative;
   layout.follows_zeroing = follows_zeroing;
-  layout.pools = plan.copies < std::min<int>(plan.lanes, kWarp);
+  // Two lanes on one address cost less than looking for them.
+  layout.pools_across_lanes = 2 * plan.copies < std::min<int>(plan.lanes, kWarp);
 
   const Launch shape{at::ceil_div<uint32_t>(layout.rows, plan.teams) * layout.slabs * layout.parts,
                      dim3(plan.lanes, plan.teams), plan.shared_bytes,

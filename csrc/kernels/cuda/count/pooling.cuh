@@ -9,13 +9,14 @@ namespace trt_ops::gpu {
 inline constexpr uint32_t kNoKey = ~0u;
 
 // `add(key, value, rising)` gets what is left, where `rising` says that the warp's keys look
-// sorted. The whole warp must make each call.
+// sorted. The whole warp must make each call. Without `across_lanes`, each thread pools alone.
 template <class Accumulator, class Add>
 class Pooler {
   using Cell = typename Accumulator::Cell;
 
  public:
-  __device__ Pooler(Accumulator, Add add) : add_(add) {}
+  __device__ Pooler(Accumulator, Add add, bool across_lanes = true)
+      : add_(add), across_lanes_(across_lanes) {}
 
   __device__ void take(bool present, uint32_t key, Cell value) {
     const bool displaces = present && key != held_key_;
@@ -32,6 +33,7 @@ class Pooler {
   __device__ void pass_on(uint32_t key, Cell value) {
     constexpr int kRepeatsWorthPooling = 4, kMinRisingKeys = 4;
     bool adds = key != kNoKey;
+    if (!across_lanes_) return adds ? add_(key, value, false) : void();
     if (!__any_sync(kAllLanes, adds)) return;
     const uint32_t before = shuffle_up(key, 1), lane = lane_in_warp();
     const uint32_t repeats = __ballot_sync(kAllLanes, adds && before == key) & ~1u;
@@ -50,6 +52,7 @@ class Pooler {
   }
 
   Add add_;
+  bool across_lanes_;
   uint32_t held_key_ = kNoKey;
   Cell held_{};
 };
