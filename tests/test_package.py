@@ -173,6 +173,10 @@ def test_files_saved_by_a_release_still_open(release):
         assert_close(layers[label](*arguments), results[label])
     program = torch.export.load(release / "exported.pt2")
     assert_close(program.module()(*inputs["optimized"]), results["optimized"])
+    if release.name != "0.1.0":
+        assert_close(torch.export.load(release / "layers.pt2").module()(inputs), results)
+        upscaler = torch.jit.load(release / "upscaler.pt")
+        assert_close(upscaler(*inputs["optimized"]), saved["upscaled"])
     for schema in (release / "schemas.txt").read_text().splitlines():
         old = torch._C.parse_schema(schema)
         now = getattr(torch.ops.torch_trt_ops, old.name.partition("::")[2]).default._schema
