@@ -21,7 +21,7 @@ SNIPPET = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 def test_the_self_check_passes():
     printed = run_python("-m", "torch_trt_ops")
-    assert f"built for torch {torch.__version__}" in printed and printed.count("matches") == 10
+    assert f"built for torch {torch.__version__}" in printed and printed.count("matches") == 11
 
 
 @pytest.mark.parametrize("in_place", [False, True])
