@@ -3,6 +3,9 @@
 build_sanitized() {
   # The vptr check needs type information that libtorch does not export.
   local flags="-fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all"
+  # These drop no check, and compile the unrolled kernels in a third of the time.
+  flags+=" --param=asan-instrumentation-with-call-threshold=0"
+  flags+=" -fno-unswitch-loops -fno-peel-loops -fno-tree-pre -fno-gcse"
   CUDA_HOME=/nonexistent CFLAGS=$flags CXXFLAGS=$flags "$@"
 }
 
