@@ -116,6 +116,16 @@ def assert_identical(actual, expected):
     assert torch.equal(*(t.view(torch.uint8) for t in dense)), (actual, expected)
 
 
+def float32_slack(name, args, kwargs, result):
+    """What the manual allows each sum, where the CPU may add float32 weights to the result."""
+    ids, *_, weights = tensors((args, kwargs))
+    in_float32 = result.is_cpu and weights.dtype == result.dtype == torch.float32
+    if not in_float32 or ids.numel() >= 3 * result.numel():
+        return None
+    args, kwargs = map_tensors(lambda t: t.abs() if t is weights else t, (args, kwargs))
+    return 1e-4 * getattr(oracles, name)(*args, **kwargs)
+
+
 def check(name, device, *args, layout=LAYOUTS["contiguous"], **kwargs):
     """Runs an operator on `device` and compares it with its oracle."""
     args, kwargs = map_tensors(partial(bytewise, lambda t: layout(t.to(device))), (args, kwargs))
@@ -132,6 +142,9 @@ def check(name, device, *args, layout=LAYOUTS["contiguous"], **kwargs):
             * (1 + float(expected.abs().sum() / max(expected.numel(), 1)))
         )
         torch.testing.assert_close(actual.cpu(), expected, rtol=0, atol=slack)
+    elif weighted and (slack := float32_slack(name, cpu_args, cpu_kwargs, actual)) is not None:
+        explained = (actual - expected).abs() <= slack.nan_to_num(posinf=0)
+        torch.testing.assert_close(actual.where(~explained, expected), expected, equal_nan=True)
     elif weighted or name in ("fused_prelu", "fused_norm"):
         torch.testing.assert_close(actual.cpu(), expected, equal_nan=True)
     else:
