@@ -61,6 +61,6 @@ save_exported(Every(layers), (inputs,), folder / "layers.pt2")
 with torch.no_grad():
     expected = {"inputs": inputs, "results": Every(layers)(inputs), "upscaled": upscaler(*image)}
 torch.save(expected, folder / "expected.pt")
-names = [*ops.__all__, "_max_pool2d", "_pixel_shuffle"]
+names = [*ops.__all__, "_fused_norm_into_", "_max_pool2d", "_pixel_shuffle"]
 operators = (getattr(torch.ops.torch_trt_ops, name, None) for name in names)
 (folder / "schemas.txt").write_text("".join(f"{op.default._schema}\n" for op in operators if op))

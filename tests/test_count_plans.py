@@ -4,9 +4,10 @@ import math
 import random
 from contextlib import contextmanager
 
+import oracles
 import pytest
 import torch
-from support import LAYOUTS, check, draw_ids, values
+from support import LAYOUTS, assert_identical, check, draw_ids, values
 
 import torch_trt_ops as ops
 
@@ -114,6 +115,22 @@ def test_strategies(strategy, kind):
                 check("bincount", "cuda", ids, weights, **options)
                 ran.add(force(""))
     assert strategy in ran
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_hashed_sums_are_rounded_once(dtype):
+    """Whichever term comes first, and though float32 would lose it or overflow."""
+    big, tiny = 3e38, 1e-44
+    terms = [[2**24, 1, 1], [big, big, -big], [tiny, tiny, 0], [math.inf, -math.inf, 1], [2, -2, 0]]
+    weights = torch.tensor(terms).repeat(2000, 1)
+    x = torch.arange(len(weights))[:, None].expand_as(weights) * 97
+    order = torch.randperm(x.numel())
+    x, weights = x.flatten()[order], weights.flatten()[order]
+    with forced("hashed"):
+        sums = ops.bincount(x.cuda(), weights.cuda(), size=1_000_000, dtype=dtype)
+        assert force("") == "hashed"
+    assert_identical(sums, oracles.bincount(x, weights, size=1_000_000, dtype=dtype))
 
 
 @pytest.mark.cuda

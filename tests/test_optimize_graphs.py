@@ -155,9 +155,41 @@ def writes_to_a_part(m, x):
     return m.joining(joined) + a
 
 
+def writes_between_cats(m, x):
+    a, b = x * 2, m.conv(x)
+    c = m.joining(torch.cat([a, b], 1))
+    a += 1
+    return torch.cat([a, b, c], 1).mean((2, 3))
+
+
+def half_passes_by(m, x):
+    passing, working = torch.cat([x, x * 2], 1).chunk(2, 1)
+    return m.joining(torch.cat([passing, m.run(working)], 1))
+
+
+def skip_connection(m, x):
+    skip = m.group(m.conv(x)).relu()
+    small = m.second(F.max_pool2d(skip, 3, 1))
+    return m.joining(torch.cat([skip, F.conv_transpose2d(small, m.conv.weight)], 1))
+
+
+def transposed_first(m, x):
+    large = F.conv_transpose2d(x, m.conv.weight, None, (2, 3), (1, 0), (1, 2), dilation=(1, 2))
+    return m.joining(torch.cat([large, large.sigmoid()], 1))
+
+
 @pytest.mark.parametrize(
     ("forward", "shared"),
-    [(dense_block, (2, 0)), (nested_cats, (2, 0)), (one_cat, (1, 1)), (writes_to_a_part, (0, 0))],
+    [
+        (dense_block, (2, 0)),
+        (nested_cats, (2, 0)),
+        (one_cat, (1, 1)),
+        (writes_to_a_part, (1, 1)),
+        (writes_between_cats, (2, 2)),
+        (half_passes_by, (1, 1)),
+        (skip_connection, (1, 1)),
+        (transposed_first, (1, 1)),
+    ],
 )
 @pytest.mark.parametrize(
     ("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.float16, 2e-2)], ids=str

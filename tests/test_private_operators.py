@@ -7,6 +7,30 @@ import torch
 import torch.nn.functional as F
 from support import FLOATS, LAYOUTS, assert_identical, values
 
+import torch_trt_ops as ops
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last", "stepped"])
+def test_filling_a_range_of_channels(layout, dtype, device):
+    x = values((2, 24, 19, 23), dtype)
+    x[0, 0, 0, :4] = torch.tensor([nan, -inf, -0.0, torch.finfo(dtype).tiny / 4], dtype=dtype)
+    x = LAYOUTS[layout](x.to(device))
+    buffer = LAYOUTS["channels_last"](values((2, 40, 19, 23), dtype).to(device))
+    expected, fill = buffer.to("cpu", copy=True), torch.ops.torch_trt_ops._fused_norm_into_
+    expected[:, 8:32] = x
+    fill(buffer[:, 8:32], x)
+    assert_identical(buffer, expected)
+
+    steps = {"num_groups": 2, "activation": "relu"}
+    expected[:, :8] = ops.fused_norm(buffer[:, 32:], **steps)
+    for call in (fill, torch.compile(lambda *a, **k: fill(*a, **k), backend="aot_eager")):
+        buffer[:, :8] = 0
+        call(buffer[:, :8], buffer[:, 32:], **steps)
+        torch.testing.assert_close(buffer.cpu(), expected, equal_nan=True)
+    with pytest.raises(RuntimeError, match="out has shape"):
+        fill(buffer[:, :24], x[:1])
+
 
 @pytest.mark.parametrize("settings", [([3, 3], [2, 2], [1, 1]), ([2, 5], [2, 1], [0, 2])], ids=str)
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
@@ -16,6 +40,8 @@ def test_max_pooling_for_optimize(settings, dtype, device):
         x[0, 1, 4, 4], x[1, :, :3, :3] = nan, -inf
         y = torch.ops.torch_trt_ops._max_pool2d(LAYOUTS["channels_last"](x.to(device)), *settings)
         assert_identical(y, F.max_pool2d(x, *settings))
+        some = LAYOUTS["channels_last"](x.repeat(1, 2, 1, 1).to(device))[:, channels:]
+        assert_identical(torch.ops.torch_trt_ops._max_pool2d(some, *settings), y.cpu())
     torch.library.opcheck(
         torch.ops.torch_trt_ops._max_pool2d.default, (x.nan_to_num().to(device), *settings)
     )

@@ -93,6 +93,7 @@ def _convolved_for(out: Tensor, *args: Any) -> Tensor:
 def _pure_twin(in_place: str) -> Callable[..., Tensor]:
     special: dict[str, Callable[..., Tensor]] = {
         "fused_conv_into_": _convolved_for,
+        "_fused_norm_into_": lambda out, *args: _ops.fused_norm(*args),
         "bincount_add_": _with_counts_added,
     }
     return special.get(in_place) or getattr(_ops, in_place.removesuffix("_")).default
@@ -127,7 +128,7 @@ def register() -> None:
             stacklevel=2,
         )
         return
-    for name in PUBLIC_OPERATORS:
+    for name in (*PUBLIC_OPERATORS, "_fused_norm_into_"):
         if name.endswith("_"):
             rule = partial(_write_with_a_copy, _pure_twin(name))
             torch.library.register_torch_dispatch(

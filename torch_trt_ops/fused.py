@@ -148,6 +148,32 @@ def fused_conv_into_(
     return bindings.fused_conv_into_(out, *conv, *norm, *rest)
 
 
+def _fused_norm_into_(
+    out: Tensor,
+    x: Tensor,
+    bias: Tensor | None = None,
+    mean: Tensor | None = None,
+    var: Tensor | None = None,
+    scale: Tensor | None = None,
+    shift: Tensor | None = None,
+    eps: float = 1e-5,
+    num_groups: int | None = None,
+    activation: str | None = None,
+    slopes: Tensor | None = None,
+    negative_slope: float = 0.01,
+    residual: Tensor | None = None,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    order: str = "norm_add_act",
+) -> Tensor:
+    """For `optimize`. Write the result of `fused_norm` to `out`."""
+    norm = (bias, mean, var, scale, shift, eps, num_groups)
+    rest = (activation, slopes, negative_slope, residual, alpha, beta, order)
+    if is_scripting() or is_dynamo_compiling():
+        return _ops._fused_norm_into_(out, x, *norm, *rest)
+    return bindings._fused_norm_into_(out, x, *norm, *rest)
+
+
 def _max_pool2d(x: Tensor, window: list[int], stride: list[int], padding: list[int]) -> Tensor:
     """For `optimize`. The result is channels_last."""
     if is_scripting() or is_dynamo_compiling():

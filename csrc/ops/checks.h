@@ -76,6 +76,15 @@ inline int64_t check_broadcasts(const char* op, const char* name, const at::Tens
 // Refuses a tensor in which two positions may share one address.
 void check_writable(const char* op, const char* name, const at::Tensor& written);
 
+// `out` is to receive a result of this shape, with the dtype and device of `x`.
+inline void check_destination(const char* op, const at::Tensor& out, const at::Tensor& x,
+                              c10::SymIntArrayRef shape) {
+  check_like_input(op, "out", out, x);
+  TORCH_CHECK(expect_equal(out.sym_sizes(), shape), op, ": out has shape ", out.sym_sizes(),
+              "; expected the result's, ", shape);
+  check_writable(op, "out", out);
+}
+
 // Returns `input` in a form that is safe to read while `written` changes. A definite overlap is
 // refused; interleaved views of one buffer, unless they are plainly disjoint, are copied.
 at::Tensor apart_from(const char* op, const char* name, const at::Tensor& input,

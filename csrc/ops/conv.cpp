@@ -42,10 +42,7 @@ Tensor& fused_conv_into_(Tensor& out, const Tensor& x, const Tensor& weight, Siz
   const Convolution conv(op, own_x, own_weight, stride, padding, dilation, transposed,
                          output_padding, groups);
   Steps steps(op, x, conv.shape(), arguments...);
-  check_like_input(op, "out", out, x);
-  TORCH_CHECK(expect_equal(out.sym_sizes(), conv.shape()), op, ": out has shape ", out.sym_sizes(),
-              "; expected the result's, ", conv.shape());
-  check_writable(op, "out", out);
+  check_destination(op, out, x, conv.shape());
   steps.keep_apart_from(out);
   if (has_values(out)) conv.run_into(out, steps);
   return out;

@@ -9,6 +9,13 @@
 namespace trt_ops {
 namespace {
 
+// As in a range of the channels of a channels_last tensor, if they are whole vectors.
+[[maybe_unused]] bool has_evenly_spaced_pixels(const Tensor& x) {
+  const int64_t pixel = x.stride(3), row = x.size(3) * pixel;
+  return pixel * x.element_size() % 16 == 0 &&
+         x.strides() == at::IntArrayRef{x.size(2) * row, 1, row, pixel};
+}
+
 Tensor max_pool2d(const Tensor& x, at::IntArrayRef window, at::IntArrayRef stride,
                   at::IntArrayRef padding) {
   constexpr auto kFormat = at::MemoryFormat::ChannelsLast;
@@ -32,14 +39,15 @@ Tensor max_pool2d(const Tensor& x, at::IntArrayRef window, at::IntArrayRef strid
   const int64_t most = std::max(x.numel(), c10::multiply_integers(C10_AS_INTARRAYREF_SLOW(sizes)));
   if (x.is_cuda() && x.size(1) * x.element_size() % 16 == 0 && is_aligned(bytes_of(x), 16) &&
       most <= INT32_MAX) {
-    const Tensor in = in_format(x, kFormat), out = allocate(x, sizes, x.scalar_type(), kFormat);
+    const Tensor in = has_evenly_spaced_pixels(x) ? x : in_format(x, kFormat);
+    const Tensor out = allocate(x, sizes, x.scalar_type(), kFormat);
     const auto axis = [&](int a) {
       return Axis{int(x.size(a + 2)), int(out.size(a + 2)), int(window[a]),
                   int(stride[a]),     int(padding[a]),      1};
     };
     const auto guard = on_gpu(x.device());
     gpu::run(MaxPoolArgs{x.scalar_type(), mutable_bytes_of(out), bytes_of(in), int(x.size(0)),
-                         int(x.size(1)), axis(0), axis(1)});
+                         int(x.size(1)), axis(0), axis(1), in.stride(3) * in.element_size() / 16});
     return out;
   }
 #endif

@@ -35,6 +35,7 @@ using OptionalTensor = std::optional<Tensor>;
             const OptionalTensor&, int64_t))                                                    \
   _(FusedNormOp, "fused_norm", Tensor(const Tensor&, TRT_OPS_STEPS))                            \
   _(FusedNormInPlaceOp, "fused_norm_", Tensor&(Tensor&, TRT_OPS_STEPS))                         \
+  _(FusedNormIntoOp, "_fused_norm_into_", Tensor&(Tensor&, const Tensor&, TRT_OPS_STEPS))       \
   _(FusedConvOp, "fused_conv", Tensor(TRT_OPS_CONVOLUTION, std::optional<bool>, TRT_OPS_STEPS)) \
   _(FusedConvIntoOp, "fused_conv_into_", Tensor&(Tensor&, TRT_OPS_CONVOLUTION, TRT_OPS_STEPS))  \
   _(MaxPoolOp, "_max_pool2d",                                                                   \

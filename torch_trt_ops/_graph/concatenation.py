@@ -1,4 +1,4 @@
-"""Has convolutions write their channels straight into the result of the `cat` that joins them.
+"""Has fused runs write their channels straight into the result of the `cat` that joins them.
 
 A dense block's cats, of which each extends the one before, become ranges of one buffer.
 """
@@ -10,20 +10,26 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from ..fused import fused_conv, fused_conv_into_
+from ..fused import _fused_norm_into_, fused_conv, fused_conv_into_, fused_norm
 from .calls import Kind, call_of, is_fresh
 from .emitting import insert
 from .facts import facts_of, known_facts
 from .outcome import Outcome
 
 _ALIGNMENT = 8  # channels, so that every range starts a vector
+_INTO = {fused_conv: fused_conv_into_, fused_norm: _fused_norm_into_}
 
 
 def new_channels(
-    x: Tensor, channels: int, margin: list[int], stride: list[int], dtype: torch.dtype | None
+    x: Tensor,
+    channels: int,
+    up: list[int],
+    margin: list[int],
+    down: list[int],
+    dtype: torch.dtype | None,
 ) -> Tensor:
     """An empty channels_last tensor, of the same size as the result of a convolution of `x`."""
-    sizes = [(x.size(axis + 2) + margin[axis]) // stride[axis] + 1 for axis in range(len(margin))]
+    sizes = [(x.size(axis + 2) * up[axis] + margin[axis]) // down[axis] + 1 for axis in range(2)]
     return x.new_empty([x.size(0)] + sizes + [channels], dtype=dtype).movedim(-1, 1)  # noqa: RUF005
 
 
@@ -51,7 +57,6 @@ def _parts_of(cat: fx.Node) -> list[fx.Node] | None:
         and (own.rank, own.dtype) == (facts.rank, facts.dtype)
         and own.fixed[1]
         and own.shape[1] % _ALIGNMENT == 0
-        and _is_only_read(part)
         for part in parts
     )
     return parts if fits and len(set(parts)) == len(parts) else None
@@ -66,9 +71,8 @@ def _chains(graph: fx.Graph) -> list[tuple[list[fx.Node], dict[fx.Node, int]]]:
         for known, cats in chains:
             # cat([cat([a, b]), c]) extends [a, b], as cat([a, b, c]) does.
             spelled = known[: cats[parts[0]]] + parts[1:] if parts[0] in cats else parts
-            if spelled[: len(known)] == known and len({*spelled, *cats}) == len(spelled) + len(
-                cats
-            ):
+            extends = spelled[: len(known)] == known and all(map(_is_only_read, known))
+            if extends and len({*spelled, *cats}) == len(spelled) + len(cats):
                 known[:], cats[node] = spelled, len(spelled)
                 break
         else:
@@ -77,22 +81,29 @@ def _chains(graph: fx.Graph) -> list[tuple[list[fx.Node], dict[fx.Node, int]]]:
 
 
 def _can_write_anywhere(part: fx.Node) -> bool:
-    return part.target is fused_conv and part.meta["loose"] and not part.kwargs["transposed"]
+    return part.target in _INTO and part.meta.get("loose", False) and _is_only_read(part)
+
+
+def _resizing(conv: fx.Node) -> tuple[list[int], list[int], list[int]]:
+    """The `up`, `margin` and `down` of `new_channels`."""
+    given: dict[str, Any] = conv.kwargs
+    taps, stride = known_facts(given["weight"]).shape[2:], given["stride"]
+    lost = [given["dilation"][a] * (taps[a] - 1) - 2 * given["padding"][a] for a in range(2)]
+    if given["transposed"]:
+        return stride, [lost[a] + given["output_padding"][a] - stride[a] for a in range(2)], [1, 1]
+    return [1, 1], [-1 - lost[a] for a in range(2)], stride
 
 
 def _allocate(before: fx.Node, like: fx.Node, channels: int) -> fx.Node:
     facts = known_facts(like)
-    x, margin, stride = like, [-1] * (facts.rank - 2), [1] * (facts.rank - 2)
-    if before is like:  # a convolution, which has yet to run
-        given: dict[str, Any] = like.kwargs
-        taps = known_facts(given["weight"]).shape[2:]
-        x, stride = like.all_input_nodes[0], given["stride"]
-        margin = [
-            2 * p - d * (k - 1) - 1
-            for p, d, k in zip(given["padding"], given["dilation"], taps, strict=True)
-        ]
+    x = like.all_input_nodes[0] if before is like else like  # which has yet to run
+    resizing = (
+        _resizing(like)
+        if before is like and like.target is fused_conv
+        else ([1, 1], [-1, -1], [1, 1])
+    )
     dtype = None if known_facts(x).dtype == facts.dtype else facts.dtype
-    return insert(before, new_channels, x, channels, margin, stride, dtype, facts=None)
+    return insert(before, new_channels, x, channels, *resizing, dtype, facts=None)
 
 
 def _share(parts: list[fx.Node], cats: dict[fx.Node, int], direct: list[fx.Node]) -> None:
@@ -115,7 +126,7 @@ def _share(parts: list[fx.Node], cats: dict[fx.Node, int], direct: list[fx.Node]
     for cat, count in cats.items():
         for part, end in zip(parts[copied:count], ends[copied:], strict=False):
             if part not in direct:
-                insert(cat, "copy_", channels(cat, part, end), part, facts=None)
+                insert(cat, _fused_norm_into_, channels(cat, part, end), part, facts=None)
         cat.replace_all_uses_with(channels(cat, cat, ends[count - 1]))
         copied = count
     for cat in cats:
@@ -125,21 +136,19 @@ def _share(parts: list[fx.Node], cats: dict[fx.Node, int], direct: list[fx.Node]
         part.kwargs = {
             name: value for name, value in part.kwargs.items() if name != "channels_last"
         }
-        part.target = fused_conv_into_
+        part.target = _INTO[part.target]
 
 
 def share_buffers(graph: fx.Graph, outcome: Outcome) -> None:
+    writers = set(filter(_can_write_anywhere, graph.nodes))
     for parts, cats in _chains(graph):
         if any(part._erased for part in parts):  # a cat that now is a range of another buffer
             continue
         # Only our 16-bit kernels read part of a buffer in place. Others would copy it, as cat does.
         if len(cats) > 1 and known_facts(parts[0]).dtype.itemsize > 2:
             continue
-        direct = list(filter(_can_write_anywhere, parts))
-        widths = {part: known_facts(part).shape[1] for part in parts}
-        copied = sum(width for part, width in widths.items() if part not in direct)
-        # Copying into a range is slower than cat's own copying, so it must be the lesser share.
-        if direct and 2 * copied <= sum(known_facts(cat).shape[1] for cat in cats):
+        if direct := [part for part in parts if part in writers]:
+            writers.difference_update(direct)
             for cat in cats:
                 outcome.note(cat, "shared a buffer instead of")
             _share(parts, cats, direct)

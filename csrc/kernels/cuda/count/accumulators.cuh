@@ -66,12 +66,19 @@ struct Sum {
 };
 
 // Sums for a result that is mostly zeros and narrower than float64. Totals for every bin would
-// triple the memory traffic, so only the bins that are hit get one, in a table that never fills.
+// triple the memory traffic, so only the bins that need one get one, in a table that never fills.
+// Each is added to the result at the end.
 struct HashedSum : Sum {
   uint32_t* owners;
   int slots_log2;
+  uint32_t* float32_result;  // or null
 
+  // A bin's first term, usually its only one, goes straight to the result if that loses no bit.
   __device__ void flush(uint32_t bin, Cell value) const {
+    const float narrow = value;
+    const bool exact = float32_result != nullptr && narrow == value;
+    if (value == 0 || (exact && atomicCAS(float32_result + bin, 0, __float_as_uint(narrow)) == 0))
+      return;
     Sum::flush(find_slot(owners, bin, slots_log2), value);
   }
 };

@@ -42,9 +42,8 @@ struct Best {
 template <class T, bool Vectors>
 struct ByPlanes {
   static constexpr bool kShares = Vectors;
-  static constexpr int kPixels = Vectors         ? kVectorBytes / sizeof(T)
-                                 : sizeof(T) > 4 ? 4
-                                                 : kMaxPixelsEach;
+  static constexpr int kScalarPixels = sizeof(T) > 4 ? 4 : kMaxPixelsEach;
+  static constexpr int kPixels = Vectors ? kVectorBytes / sizeof(T) : kScalarPixels;
   static constexpr int kWidth = Vectors ? kPixels : 1, kBatch = Vectors ? 4 : 2;
 
   __device__ static void find(const ScoreTile<T>& tile, uint32_t, char*, int32_t* best) {

@@ -27,6 +27,7 @@ inline constexpr double kL2BytesPerUs = 6.9e6;
 inline constexpr double kRereadBytesPerUs = 4.6e6;  // by several blocks at about the same time
 inline constexpr double kLateStoresPerUs = 120e3;   // of single cells, whose sectors have left L2
 inline constexpr double kAdjacentAtomicsPerUs = 400e3;
+inline constexpr double kScatteredAtomicsPerUs = 110e3;
 inline constexpr double kOneBinAtomicsPerUs = 300;
 inline constexpr double kSmBytesPerUs = 76e3;
 
@@ -34,11 +35,11 @@ inline constexpr double kSmBytesPerUs = 76e3;
 // in six ways. A time is what a strategy takes however little it counts, beyond one launch.
 struct Costs {
   // For one SM.
-  double reads_per_us, any_reads_per_us, adds_per_us, cells_per_us, block_us, cache_block_us;
+  double reads_per_us, any_reads_per_us, adds_per_us, cells_per_us, block_us;
   double sparse_reads_per_us, sparse_adds_per_us, sorted_per_us, range_us;
   // Atomics in global memory.
-  double scattered_per_us, in_dram_per_us;
-  double direct_us, sparse_us, merged_us, cached_us, sorted_us;
+  double in_dram_per_us;
+  double direct_us, sparse_us, merged_us, sorted_us;
 };
 
 inline constexpr Costs kCounts{
@@ -47,17 +48,14 @@ inline constexpr Costs kCounts{
     .adds_per_us = 28e3,
     .cells_per_us = 8.2e3,
     .block_us = 0.35,
-    .cache_block_us = 0.2,
     .sparse_reads_per_us = 710,
     .sparse_adds_per_us = 1.4e3,
     .sorted_per_us = 1.9e3,
     .range_us = 3.1,
-    .scattered_per_us = 110e3,
     .in_dram_per_us = 68e3,
     .direct_us = 0.053,
     .sparse_us = 0.21,
     .merged_us = 0.88,
-    .cached_us = 1.1,
     .sorted_us = 3.2,
 };
 
@@ -67,22 +65,21 @@ inline constexpr Costs kSums{
     .adds_per_us = 1.6e3,
     .cells_per_us = 4e3,
     .block_us = 0.062,
-    .cache_block_us = 0.19,
     .sparse_reads_per_us = 500,
     .sparse_adds_per_us = 1.7e3,
     .sorted_per_us = 680,
     .range_us = 1.7,
-    .scattered_per_us = 110e3,
     .in_dram_per_us = 90e3,
     .direct_us = 0.27,
     .sparse_us = 0.66,
     .merged_us = 0.67,
-    .cached_us = 1.1,
     .sorted_us = 7.5,
 };
 
 inline constexpr double kAnyItemsUs = 1.5;  // for the longer code that reads any dtype and stride
 inline constexpr double kConvertUs = 0.71;
+inline constexpr double kCachedUs = 1.1;
+inline constexpr double kCacheBlockUs = 0.2;
 inline constexpr double kHashedUs = 4.2;
 inline constexpr double kHashedPerUs = 17e3;
 inline constexpr double kBytesUs = 3.8;

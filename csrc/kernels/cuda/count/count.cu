@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(kThreads)
   });
 }
 
-__global__ void __launch_bounds__(kThreads) store_hits(const HashedSum table, const Histogram out) {
+__global__ void __launch_bounds__(kThreads) add_hits(const HashedSum table, const Histogram out) {
   const uint32_t slot = blockIdx.x * kThreads + threadIdx.x;
   await_previous_kernel();
   if (slot >> table.slots_log2 != 0 || table.owners[slot] == 0) return;
@@ -92,7 +92,7 @@ class PlanRunner {
       return count_sorted(device_, ranges(window), window, accumulator);
     }
     const bool zeroes = has_totals() && !(workload_.totals_are_out && window.out.accumulate);
-    if (zeroes) zero(device_, accumulator.totals, total_bytes(window));
+    if (zeroes) zero(device_, {accumulator.totals, total_bytes(window)});
     accumulate(window, accumulator, zeroes);
     if (has_totals() && !workload_.totals_are_out) finish(window, accumulator);
   }
@@ -102,16 +102,20 @@ class PlanRunner {
     const uint32_t slots = 1 << slots_log2;
     const Scratch scratch = allocate_scratch(slots * kHashSlotBytes);
     double* const sums = reinterpret_cast<double*>(scratch.get());
-    const HashedSum table{{sums}, reinterpret_cast<uint32_t*>(sums + slots), slots_log2};
-    zero(device_, sums, slots * kHashSlotBytes);
+    Histogram out = window.out;
+    const HashedSum table{
+        {sums},
+        reinterpret_cast<uint32_t*>(sums + slots),
+        slots_log2,
+        out.dtype == c10::kFloat ? reinterpret_cast<uint32_t*>(out.data) : nullptr};
+    const uint64_t out_bytes = out.accumulate ? 0 : uint64_t{window.cells()} * workload_.out_bytes;
+    zero(device_, {out.data, out_bytes},
+         {sums, uint64_t{slots} * kHashSlotBytes});  // the table stays in L2
     visit_source<true>(window, [&](const auto& source) {
       launch_cached(device_, plan_, window, source, table, /*follows_zeroing=*/true);
     });
-    if (!window.out.accumulate) {
-      zero_meanwhile(device_, window.out.data, uint64_t{window.cells()} * workload_.out_bytes);
-    }
-    launch<store_hits>(device_, {at::ceil_div<uint32_t>(slots, kThreads), kThreads}, table,
-                       window.out);
+    out.accumulate = true;
+    launch<add_hits>(device_, {at::ceil_div<uint32_t>(slots, kThreads), kThreads}, table, out);
   }
 
   void sum_deterministically(const Window& window, char* totals) const {
@@ -119,7 +123,7 @@ class PlanRunner {
     auto* const peaks = reinterpret_cast<Peak::Cell*>(sums + window.cells());
     const int limb_bits = 62 - c10::llvm::Log2_64_Ceil(window.items.length);
     const FixedSum sum{sums, peaks, limb_bits};
-    zero(device_, totals, total_bytes(window));
+    zero(device_, {totals, total_bytes(window)});
     accumulate(window, Peak{peaks}, /*follows_zeroing=*/true);
     accumulate(window, sum, /*follows_zeroing=*/false);
     finish(window, sum);

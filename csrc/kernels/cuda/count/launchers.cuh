@@ -7,12 +7,14 @@
 
 namespace trt_ops::gpu {
 
-// A kernel, not a memset, so that the next kernel can start beside it. That one may read what
-// earlier kernels wrote, but must await this one before it touches `data`.
-void zero(const Device& device, void* data, uint64_t bytes);
+struct Bytes {
+  void* data = nullptr;
+  uint64_t count = 0;
+};
 
-// Runs beside the previous kernel, which must follow `zero` and leave `data` alone.
-void zero_meanwhile(const Device& device, void* data, uint64_t bytes);
+// A kernel, not a memset, so that the next kernel can start beside it. That one may read what
+// earlier kernels wrote, but must await this one before it touches the zeros.
+void zero(const Device& device, Bytes first, Bytes second = {});
 
 void count_sparse(const Device& device, const Plan& plan, const Window& window);
 

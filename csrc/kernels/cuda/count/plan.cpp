@@ -204,11 +204,11 @@ class Planner {
         std::clamp<int64_t>(w_.length / plan.parts / 2, kCacheThreads, kCacheBytes / slot_bytes));
     plan.shared_bytes = slot_bytes << plan.slots_log2;
     const double missing_l2 = std::max(0.0, 1 - l2_bytes_ / (cells_ * w_.total_bytes));
-    const double atomics = items_ * (1 / c_.scattered_per_us + missing_l2 / c_.in_dram_per_us);
+    const double atomics = items_ * (1 / kScatteredAtomicsPerUs + missing_l2 / c_.in_dram_per_us);
     const double queueing = items_ / (cells_ * kOneBinAtomicsPerUs);
     const double counting =
-        std::max(atomics + queueing, c_.cache_block_us * w_.rows * plan.parts / sms_);
-    consider(plan, c_.cached_us + totals_us() + counting);
+        std::max(atomics + queueing, kCacheBlockUs * w_.rows * plan.parts / sms_);
+    consider(plan, kCachedUs + totals_us() + counting);
 
     if (!w_.weighted || w_.totals_are_out || w_.deterministic || items_ >= cells_) return;
     const double table_bytes = std::ldexp(kHashSlotBytes, hash_slots_log2(items_));

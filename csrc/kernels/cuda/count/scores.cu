@@ -177,8 +177,8 @@ bool counts_scores(const ScoreCountArgs& args) {
 
 void run(const ScoreCountArgs& args) {
   const int64_t cells = args.classes * args.classes;
-  zero(current_device(), args.matrices,
-       (args.per_sample ? args.scores.samples : 1) * cells * sizeof(int64_t));
+  zero(current_device(),
+       {args.matrices, (args.per_sample ? args.scores.samples : 1) * cells * sizeof(int64_t)});
   run(Job{args.scores,
           args.targets,
           {},

@@ -55,11 +55,11 @@ __global__ void __launch_bounds__(kThreads)
   const int top = (row - sample * p.y.out) * p.y.stride - p.y.padding;
   const int left = (pixel - row * p.x.out) * p.x.stride - p.x.padding;
   const uint4* const in = reinterpret_cast<const uint4*>(p.in) +
-                          uint64_t{sample} * p.y.in * p.x.in * walk.vectors +
+                          uint64_t{sample} * p.y.in * p.x.in * p.pixel_vectors +
                           (thread - pixel * walk.vectors);
   const auto read = [&](int y, int x) {
     const uint32_t place = min(max(y, 0), p.y.in - 1) * p.x.in + min(max(x, 0), p.x.in - 1);
-    return from_bits<Lanes>(uint4(in[uint64_t{place} * walk.vectors]));
+    return from_bits<Lanes>(uint4(in[uint64_t{place} * p.pixel_vectors]));
   };
   release_next_kernel();
   await_previous_kernel();
