@@ -4,10 +4,12 @@
 namespace trt_ops::gpu {
 namespace {
 
-constexpr int kPackingThreads = 256, kPiecesPerThread = 2;
+constexpr int kPackingThreads = 128, kPiecesPerThread = 2;
 
 __global__ void __launch_bounds__(kPackingThreads)
-    pack_slabs(const __grid_constant__ SlabPacker packer, char* slabs, uint64_t tile_bytes) {
+    pack_slabs(const __grid_constant__ SlabPacker packer, const FilterSpan filter, char* slabs,
+               uint64_t tile_bytes) {
+  filter.prefetch();
   release_next_kernel();
   await_previous_kernel();
   packer.pack<kPiecesPerThread>(blockIdx.y, blockIdx.x * kPackingThreads + threadIdx.x,
@@ -79,7 +81,8 @@ void convolve_tiled(const ConvArgs& args, const ConvPlan& plan) {
     p.streamed_slabs = slabs.get();
     const dim3 grid(at::ceil_div<uint32_t>(p.packer.pieces(), kPiecesPerThread * kPackingThreads),
                     p.walk.channel_tiles());
-    launch<pack_slabs>(device, {grid, kPackingThreads}, p.packer, slabs.get(), tile_bytes);
+    launch<pack_slabs>(device, Launch::spread(device, grid, kPackingThreads), p.packer,
+                       FilterSpan(args), slabs.get(), tile_bytes);
   }
   if (args.dtype == c10::kHalf) return start_tiles<c10::Half>(p, plan, EveryTileSize{});
   start_tiles<c10::BFloat16>(p, plan, EveryTileSize{});

@@ -81,8 +81,9 @@ class FilterSpan {
   // All blocks share the work. It need not wait for the previous kernel, since it reads nothing.
   __device__ void prefetch() const {
     constexpr int64_t kLine = 128;
-    const int64_t step = kLine * gridDim.x * kBlockThreads;
-    for (int64_t at = kLine * (blockIdx.x * kBlockThreads + threadIdx.x); at < bytes_; at += step)
+    const int64_t block = blockIdx.y * gridDim.x + blockIdx.x;
+    const int64_t step = kLine * gridDim.x * gridDim.y * blockDim.x;
+    for (int64_t at = kLine * (block * blockDim.x + threadIdx.x); at < bytes_; at += step)
       prefetch_to_l2(data_ + at);
   }
 

@@ -14,6 +14,9 @@ inline constexpr int64_t kSlabBytesPerItem = 8;
 // atomic. Clearing and folding them pays up to these ratios.
 inline constexpr int64_t kItemsPerCopiedCount = 8;
 inline constexpr int64_t kCopiedSumsPerItem = 4;
+// A second block on each SM doubles the flush, which only few bins or a long read make up for.
+inline constexpr int64_t kFewBins = 128;
+inline constexpr double kLongReadUs = 20;
 inline constexpr int64_t kCacheBytes = 48 * 1024;
 // What a block of kSparse writes. Beyond the usual, its zeros leave L2 before its totals follow.
 inline constexpr int64_t kMinSpanBytes = 8 * 1024, kUsualSpanBytes = 32 * 1024;
@@ -80,8 +83,9 @@ inline constexpr double kAnyItemsUs = 1.5;  // for the longer code that reads an
 inline constexpr double kConvertUs = 0.71;
 inline constexpr double kCachedUs = 1.1;
 inline constexpr double kCacheBlockUs = 0.2;
-inline constexpr double kHashedUs = 4.2;
-inline constexpr double kHashedPerUs = 17e3;
+inline constexpr double kHashedUs = 2.9;
+inline constexpr double kHashedPerUs = 76e3;
+inline constexpr double kLateHitsPerUs = 65e3;  // on a result that has left L2
 inline constexpr double kBytesUs = 3.8;
 inline constexpr double kSmByteCountsPerUs = 2.4e3;
 

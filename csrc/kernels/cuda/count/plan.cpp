@@ -182,11 +182,12 @@ class Planner {
     // Each further part shortens the counting and lengthens the flush. Past that, one wave of
     // blocks is best if it fills the GPU evenly, and otherwise several waves of short ones.
     const int64_t slabs = w_.rows * ceil_div(w_.bins, plan.slab_bins);
-    const int64_t resident = shares_an_sm(plan) ? 2 * sms_ : sms_;
+    const bool flush_is_minor = plan.slab_bins < kFewBins || read_us() > kLongReadUs;
+    const int64_t resident = shares_an_sm(plan) && flush_is_minor ? 2 * sms_ : sms_;
     const int64_t filling = slabs <= sms_ / 8 ? resident / slabs : ceil_div(4 * sms_, slabs);
     const double balanced = std::sqrt(add_item_us_ * w_.length * kAdjacentAtomicsPerUs / cells_);
-    const int64_t tiles =
-        ceil_div<int64_t>(w_.length, kSmallBlock * (w_.weighted ? 1 : w_.tile_items));
+    int64_t tiles = ceil_div<int64_t>(w_.length, kSmallBlock * (w_.weighted ? 1 : w_.tile_items));
+    if (!w_.weighted && slabs * tiles < sms_ / 3) tiles *= 2;  // half tiles, with SMs to spare
     plan.parts = std::max(std::min({filling, tiles, static_cast<int64_t>(balanced)}),
                           ceil_div(w_.length, kMaxBlockItems));
     const double flushes = std::min(cells_ * plan.parts, 2 * items_);
@@ -216,8 +217,8 @@ class Planner {
     const double hashing = items_ / kHashedPerUs + 2 * table_bytes / kDramBytesPerUs;
     plan.strategy = Strategy::kHashed;
     plan.window_cells = kMaxWindowCells;
-    const double late_stores = cells_ * w_.out_bytes > l2_bytes_ ? items_ / kLateStoresPerUs : 0;
-    consider(plan, kHashedUs + write_us() + hashing + late_stores);
+    const double missing_result = std::max(0.0, 1 - l2_bytes_ / (cells_ * w_.out_bytes));
+    consider(plan, kHashedUs + write_us() + hashing + items_ * missing_result / kLateHitsPerUs);
   }
 
   void consider_sorted() {

@@ -1,5 +1,6 @@
 #include "kernels/cuda/runtime/launch.h"
 
+#include <ATen/ceil_div.h>
 #include <c10/cuda/CUDAStream.h>
 #include <cuda.h>
 
@@ -44,6 +45,15 @@ bool launch_in_driver(cudaFunction_t function, const Launch& shape, cudaStream_t
 }
 
 }  // namespace
+
+Launch Launch::spread(const Device& device, dim3 grid, dim3 block) {
+  constexpr int64_t kReservedBytes = 1024, kUnitBytes = 128;  // of each block's shared memory
+  constexpr int64_t kMaxResidentBlocks = 32;
+  const int64_t share = at::ceil_div<int64_t>(int64_t{grid.x} * grid.y, device.multiprocessors);
+  if (share >= kMaxResidentBlocks) return {grid, block};
+  const int64_t bytes = (device.shared_bytes + kReservedBytes) / share / kUnitBytes * kUnitBytes;
+  return {grid, block, static_cast<size_t>(bytes - kReservedBytes)};
+}
 
 void Kernel::enqueue(const void* symbol, const Device& device, const Launch& shape,
                      void** arguments) {

@@ -16,6 +16,10 @@ struct Launch {
   bool chained = true;  // one of several kernels that an operator launches in a row
 
   static Launch alone(dim3 grid, dim3 block) { return {grid, block, 0, false}; }
+
+  // An early start piles a small grid onto the few SMs that the previous kernel leaves first. These
+  // blocks claim so much shared memory that an SM takes only its share of them.
+  static Launch spread(const Device& device, dim3 grid, dim3 block);
 };
 
 // Launches one __global__ function, on the current stream.
