@@ -26,7 +26,7 @@ from . import (
     sweeps,
     timing,
 )
-from .networks import NETWORKS, OTHER_NETWORKS
+from .networks import NETWORKS, OTHER_NETWORKS, UNSEEN_NETWORKS, Network
 from .problems import Row
 from .results import Line, Result
 
@@ -43,6 +43,16 @@ class Suite:
     gpu_peers: list[str]
 
 
+def model_suite(networks: dict[str, Network]) -> Suite:
+    return Suite(
+        lambda _: models.rows(networks),
+        models.measure,
+        report.bar_chart,
+        ["gpu", "call"],
+        MODEL_PEERS,
+    )
+
+
 SUITES = {
     "workloads": Suite(
         lambda _: WORKLOADS, operators.measure, report.bar_chart, ["gpu", "call"], [*peers.PEERS]
@@ -55,20 +65,9 @@ SUITES = {
     "recipes": Suite(
         lambda _: recipes.rows(), recipes.measure, report.bar_chart, ["gpu", "call"], []
     ),
-    "models": Suite(
-        lambda _: models.rows(NETWORKS),
-        models.measure,
-        report.bar_chart,
-        ["gpu", "call"],
-        MODEL_PEERS,
-    ),
-    "other-models": Suite(
-        lambda _: models.rows(OTHER_NETWORKS),
-        models.measure,
-        report.bar_chart,
-        ["gpu", "call"],
-        MODEL_PEERS,
-    ),
+    "models": model_suite(NETWORKS),
+    "other-models": model_suite(OTHER_NETWORKS),
+    "unseen-models": model_suite(UNSEEN_NETWORKS),
     "startup": Suite(
         lambda _: models.startup_rows(), models.measure_startup, report.bar_chart, ["call"], []
     ),

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 import torch_trt_ops as ops
 
 from . import timing
-from .networks import NETWORKS, OTHER_NETWORKS, Network
+from .networks import NETWORKS, OTHER_NETWORKS, UNSEEN_NETWORKS, Network
 from .peers import wait_for_torch
 from .problems import Row
 from .results import Result
@@ -47,8 +47,9 @@ def peak_bytes(call: timing.Call) -> int:
 def load(row: Row, device: str) -> tuple[nn.Module, Tensor, Tensor]:
     """The model, its input, and its result in float32."""
     torch.manual_seed(0)
+    network = (NETWORKS | OTHER_NETWORKS | UNSEEN_NETWORKS)[row["network"]]
     with torch.device(device):
-        model, x = (NETWORKS | OTHER_NETWORKS)[row["network"]].build(), torch.randn(row["shape"])
+        model, x = network.build(), torch.randn(row["shape"])
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         expected = calibrated(model, x[:4])(x)
     dtype = getattr(torch, row["precision"].replace("autocast", "float32"))

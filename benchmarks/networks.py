@@ -107,3 +107,19 @@ OTHER_NETWORKS = {
         PATCH,
     ),
 }
+
+# Keep these out of profiles and trials, so that they show what a user's own network gains.
+UNSEEN_NETWORKS = {
+    "resnet34": Network(built("torchvision.models", "resnet34"), [48, 3, 256, 256], IMAGE),
+    "vovnet39": Network(built("timm", "create_model", "vovnet39a"), [24, 3, 288, 288], IMAGE),
+    "repvgg_a1": Network(built("timm", "create_model", "repvgg_a1"), [96, 3, 224, 224], IMAGE),
+    "mobilenet_v1": Network(
+        built("timm", "create_model", "mobilenetv1_125"), [64, 3, 256, 256], IMAGE
+    ),
+    "dncnn": Network(
+        built(spandrel + "DnCNN", "DnCNN", nc=96, nb=12), [2, 1, 480, 640], [1, 1, 64, 64]
+    ),
+    "unet2d": Network(
+        built("monai.networks.nets", "BasicUNet", 2), [8, 1, 384, 384], [1, 1, 64, 64]
+    ),
+}

@@ -23,7 +23,7 @@ class Upscaler(nn.Sequential):
 
     def forward(self, x):
         y = F.max_pool2d(self[0](x).relu(), 3, 1, 1)
-        y = self[3](torch.cat([self[1](y).relu(), self[2](y).relu()], 1))
+        y = self[3](torch.cat([self[1](y).relu(), F.group_norm(self[2](y) + y.sigmoid(), 2)], 1))
         return F.pixel_shuffle(y, 2) + F.interpolate(x, scale_factor=2.0)
 
 

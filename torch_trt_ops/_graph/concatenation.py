@@ -96,12 +96,10 @@ def _resizing(conv: fx.Node) -> tuple[list[int], list[int], list[int]]:
 
 def _allocate(before: fx.Node, like: fx.Node, channels: int) -> fx.Node:
     facts = known_facts(like)
-    x = like.all_input_nodes[0] if before is like else like  # which has yet to run
-    resizing = (
-        _resizing(like)
-        if before is like and like.target is fused_conv
-        else ([1, 1], [-1, -1], [1, 1])
-    )
+    x, resizing = like, ([1, 1], [-1, -1], [1, 1])
+    if before is like:  # which has yet to run
+        x = like.all_input_nodes[0]
+        resizing = _resizing(like) if like.target is fused_conv else resizing
     dtype = None if known_facts(x).dtype == facts.dtype else facts.dtype
     return insert(before, new_channels, x, channels, *resizing, dtype, facts=None)
 

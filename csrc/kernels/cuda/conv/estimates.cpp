@@ -37,10 +37,10 @@ double Estimates::stock() const {
   const double filter_us = taps() > 1 && s_.inputs > 1 && s_.has_tidy_filter
                                ? c_.stock_filter_us + filter_bytes() / c_.stock_filter_rate
                                : 0;
-  const double padding_us =
-      s_.inputs > 1 && (s_.outputs % 8 != 0 || (s_.inputs > 8 && s_.inputs % 8 != 0))
-          ? c_.copy_us + memory_us
-          : 0;
+  const bool pads_input = s_.inputs > 8 && s_.inputs % 8 != 0;
+  const bool pads = pads_input || (s_.inputs > 1 && s_.outputs % 8 != 0);
+  const double padding_us = (pads ? c_.copy_us + memory_us : 0) +
+                            (pads_input && taps() > 1 ? input_bytes() / c_.stock_padding_rate : 0);
   // From one input channel it writes planes, which we transpose if the result is channels_last.
   const double transposing_us =
       s_.inputs == 1 && s_.untidy_results == 0 ? c_.copy_us + 2 * output_bytes() / c_.copy_rate : 0;

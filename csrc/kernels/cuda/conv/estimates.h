@@ -10,36 +10,37 @@ namespace trt_ops::gpu {
 // microsecond.
 struct Costs {
   double copy_us = 1.6;
-  double copy_rate = 2.7e6;
-  double tiled_rate = 2.4e6;
-  double reread_rate = 7e7;
-  double resident_us = 3.8;
-  double resident_gather_rate = 1.4e4;
-  double resident_copy_rate = 2.6e4;
-  double streamed_us = 4.5;
-  double streamed_pack_rate = 1.4e6;
-  double product_us = 0.0093;
+  double copy_rate = 2.6e6;
+  double tiled_rate = 2.8e6;
+  double reread_rate = 7.1e7;
+  double resident_us = 2.9;
+  double resident_gather_rate = 1.2e4;
+  double resident_copy_rate = 2.4e4;
+  double streamed_us = 3.7;
+  double streamed_pack_rate = 1.8e6;
+  double product_us = 0.0098;
   double product_channel_us = 0.00016;
-  double tensor_channel_us = 0.00029;
-  double halo_us = 0.16;
-  double halo_pixel_us = 0.0013;
-  double epilogue_us = 0.64;
-  double epilogue_channel_us = 0.0033;
+  double tensor_channel_us = 0.00028;
+  double halo_us = 0.14;
+  double halo_pixel_us = 0.0018;
+  double epilogue_us = 0.73;
+  double epilogue_channel_us = 0.003;
   double direct_rate = 9.8e6;
-  double direct_us = 4.2;
-  double direct_step_us = 0.61;
-  double direct_tile_us = 0.73;
-  double direct_split_tile_us = 2.5;
+  double direct_us = 3.7;
+  double direct_step_us = 0.59;
+  double direct_tile_us = 0.77;
+  double direct_split_tile_us = 2.6;
   double depthwise_rate = 2.6e6;
   double depthwise_us = 3.7;
   double depthwise_row_us = 0.24;
   double depthwise_tap_rate = 1.5e7;
-  double stock_us = 6.1;
-  double stock_flop_rate = 6.7e8;
-  double stock_rate = 2.6e6;
-  double stock_pass_rate = 2.9e6;
-  double stock_depth_us = 0.0022;
-  double stock_filter_us = 4.5;
+  double stock_us = 5.4;
+  double stock_flop_rate = 6.3e8;
+  double stock_rate = 2.7e6;
+  double stock_pass_rate = 2.8e6;
+  double stock_padding_rate = 4.8e5;
+  double stock_depth_us = 0.002;
+  double stock_filter_us = 5.3;
   double stock_filter_rate = 2.3e6;
   double stock_depthwise_tap_rate = 1.4e7;
 };
@@ -49,8 +50,7 @@ class Estimates {
   Estimates(const ConvShape& shape, int multiprocessors, const Costs& costs = {})
       : s_(shape), sms_(multiprocessors), c_(costs) {}
 
-  double stock() const;
-  // convolution, and then our pass
+  double stock() const;  // PyTorch's convolution, and then our pass
   double tiled(const ConvPlan& plan, const ConvShape& tiled, const TileShape& tile) const;
   double direct(const ConvPlan& plan) const;
   double depthwise() const;

@@ -40,8 +40,7 @@ struct Costs {
   // For one SM.
   double reads_per_us, any_reads_per_us, adds_per_us, cells_per_us, block_us;
   double sparse_reads_per_us, sparse_adds_per_us, sorted_per_us, range_us;
-  // Atomics in global memory.
-  double in_dram_per_us;
+  double in_dram_per_us;  // atomics on totals that have left L2
   double direct_us, sparse_us, merged_us, sorted_us;
 };
 

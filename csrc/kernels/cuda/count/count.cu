@@ -103,14 +103,11 @@ class PlanRunner {
     const Scratch scratch = allocate_scratch(slots * kHashSlotBytes);
     double* const sums = reinterpret_cast<double*>(scratch.get());
     Histogram out = window.out;
-    const HashedSum table{
-        {sums},
-        reinterpret_cast<uint32_t*>(sums + slots),
-        slots_log2,
-        out.dtype == c10::kFloat ? reinterpret_cast<uint32_t*>(out.data) : nullptr};
+    auto* const result = out.dtype == c10::kFloat ? reinterpret_cast<uint32_t*>(out.data) : nullptr;
+    const HashedSum table{{sums}, reinterpret_cast<uint32_t*>(sums + slots), slots_log2, result};
     const uint64_t out_bytes = out.accumulate ? 0 : uint64_t{window.cells()} * workload_.out_bytes;
-    zero(device_, {out.data, out_bytes},
-         {sums, uint64_t{slots} * kHashSlotBytes});  // the table stays in L2
+    // The table comes last, so that it stays in L2.
+    zero(device_, {out.data, out_bytes}, {sums, uint64_t{slots} * kHashSlotBytes});
     visit_source<true>(window, [&](const auto& source) {
       launch_cached(device_, plan_, window, source, table, /*follows_zeroing=*/true);
     });

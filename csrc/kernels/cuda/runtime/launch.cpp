@@ -49,8 +49,8 @@ bool launch_in_driver(cudaFunction_t function, const Launch& shape, cudaStream_t
 Launch Launch::spread(const Device& device, dim3 grid, dim3 block) {
   constexpr int64_t kReservedBytes = 1024, kUnitBytes = 128;  // of each block's shared memory
   constexpr int64_t kMaxResidentBlocks = 32;
-  const int64_t share = at::ceil_div<int64_t>(int64_t{grid.x} * grid.y, device.multiprocessors);
-  if (share >= kMaxResidentBlocks) return {grid, block};
+  const int64_t share = std::min(
+      at::ceil_div<int64_t>(int64_t{grid.x} * grid.y, device.multiprocessors), kMaxResidentBlocks);
   const int64_t bytes = (device.shared_bytes + kReservedBytes) / share / kUnitBytes * kUnitBytes;
   return {grid, block, static_cast<size_t>(bytes - kReservedBytes)};
 }
