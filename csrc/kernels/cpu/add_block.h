@@ -55,9 +55,28 @@ void for_each_group(const Block& block, AddRun add_run, AddItems add_items) {
   add_items(first, block.count - first);
 }
 
-// Adds the weight of each item i to `total_for(i, lane)`.
+// Whether the block's totals miss L2, which the core looks too few items ahead to hide. Sorted ids
+// need no help, and their first keys lie close together.
+template <class Total, class Block>
+bool misses_cache(const Block& block, uint64_t bins) {
+  constexpr uint64_t kL2Bytes = 1 << 20, kCloseBins = 256;
+  return bins * sizeof(Total) > kL2Bytes && block.count >= kGroupItems &&
+         static_cast<uint64_t>(block.keys[kGroupItems - 1]) - block.keys[0] > kCloseBins;
+}
+
+// Asks for the totals of a group that comes a little after the one at `first`.
+template <class Block, class TotalFor>
+void prefetch_totals(const Block& block, int64_t first, TotalFor total_for) {
+  const int64_t ahead = first + 2 * kGroupItems;
+  if (ahead + kGroupItems > block.count) return;
+#pragma GCC unroll 16
+  for (int lane = 0; lane < kGroupItems; ++lane)
+    __builtin_prefetch(&total_for(ahead + lane, lane), 1);
+}
+
+// Adds the weight of each item i to `total_for(i, lane)`, which is one of `bins`.
 template <class Total, class Block, class TotalFor>
-void add_block(const Block block, TotalFor total_for) {
+void add_block(const Block block, uint64_t bins, TotalFor total_for) {
   const auto add = [=](int64_t i, int lane) { total_for(i, lane) += block.weights[i]; };
   if (block.count == kBlockItems && has_runs<1>(block) && !has_long_runs(block)) {
     // Each lane takes a stretch of its own, so that the lanes wait at the same time.
@@ -72,7 +91,9 @@ void add_block(const Block block, TotalFor total_for) {
   const auto add_run = [=](int64_t first) {
     total_for(first, 0) += total_of_group<Total>(block, first);
   };
+  const bool prefetches = misses_cache<Total>(block, bins);
   for_each_group(block, add_run, [=](int64_t first, int items) {
+    if (prefetches) prefetch_totals(block, first, total_for);
 #pragma GCC unroll 16
     for (int lane = 0; lane < kGroupItems; ++lane) {
       if (lane == items) break;

@@ -23,7 +23,7 @@ void count_part(const CountProblem& problem, int64_t row, int64_t begin, int64_t
   const int64_t copy_cells = slab.bins + kSpareCells;
   std::fill_n(cells, copy_cells * Copies, 0);
   const auto count_block = [=](auto block) {
-    add_block<Cell>(block, [=](int64_t i, int lane) -> Cell& {
+    add_block<Cell>(block, slab.bins, [=](int64_t i, int lane) -> Cell& {
       return (cells + lane % Copies * copy_cells)[block.cell(i, slab.bins)];
     });
   };

@@ -8,7 +8,7 @@ template <class Total>
 void add_to_rows(const CountProblem& problem) {
   const auto add_to_row = [&](int64_t row, ResultRow<Total> result) {
     for_each_block_of_row<Total>(problem, row, [=](auto block) {
-      add_block<Total>(block, [=](int64_t i, int lane) -> Total& {
+      add_block<Total>(block, result.bins, [=](int64_t i, int lane) -> Total& {
         return result.total_for(block.keys[i], lane);
       });
     });

@@ -87,9 +87,14 @@ class Float32Adder {
       if (result.has_bin(key)) list_.add(key, total_of_group<double>(block, first));
       std::fill_n(before + first, kGroupItems, 0);
     };
+    const auto total_for = [=](int64_t i, int lane) -> float& {
+      return result.total_for(block.keys[i], lane);
+    };
+    const bool prefetches = misses_cache<float>(block, result.bins);
     for_each_group(block, add_run, [=](int64_t first, int items) {
+      if (prefetches) prefetch_totals(block, first, total_for);
       const auto add = [=](int lane) {
-        float& total = result.total_for(block.keys[first + lane], lane);
+        float& total = total_for(first + lane, lane);
         return std::exchange(total, total + block.weights[first + lane]);
       };
       int lane = 0;
