@@ -40,7 +40,7 @@ def plan(rows, length, bins, gpu=H100, ids=torch.int64, weights=None, dtype=None
     ("strategy", "shape", "weights"),
     [
         ("direct", (1, 512, 256), None),
-        ("sparse", (64, 200, 1_000_000), torch.float32),
+        ("sparse", (512, 20, 30_000), torch.float32),
         ("merged", (1, 2**26, 1024), None),
         ("bytes", (1, 2**22, 128_256), None),
         ("cached", (1, 30_000, 1_000_000), None),

@@ -131,6 +131,13 @@ def test_graphs(forward, runs, device):
     compare(model, x.contiguous(memory_format=torch.channels_last))
 
 
+@pytest.mark.parametrize("order", [(0, 1, 3, 2), (0, 3, 2, 1), (2, 1, 0, 3), (1, 0, 2, 3)], ids=str)
+@pytest.mark.parametrize("norm", ["norm", "group", "instance"])
+def test_norms_of_permuted_tensors_keep_the_stock_strides(norm, order, device):
+    model = made_of_parts(lambda m, x: m.act(getattr(m, norm)(x.permute(order))), device)
+    compare(model, image(device, (WIDTH,) * 4))
+
+
 def dense_block(m, x):
     a = m.run(x)
     b = m.second(a).relu()

@@ -17,7 +17,7 @@ from .facts import facts_of, known_facts
 from .outcome import Outcome
 
 _ALIGNMENT = 8  # channels, so that every range starts a vector
-_INTO = {fused_conv: fused_conv_into_, fused_norm: _fused_norm_into_}
+_INTO: dict[Any, Any] = {fused_conv: fused_conv_into_, fused_norm: _fused_norm_into_}
 
 
 def new_channels(

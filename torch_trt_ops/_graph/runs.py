@@ -78,7 +78,9 @@ class Run:
         return True
 
     def is_valid(self) -> bool:
-        laid_out = known_facts(self.result).is_standard or self.keeps_strides()
+        # A BatchNorm's example keeps unusual strides, but most of its real kernels do not.
+        follows_input = self.keeps_strides() and "eps" not in self.arguments
+        laid_out = known_facts(self.result).is_standard or follows_input
         return self.order() is not None and laid_out and self.can_wait()
 
     def is_worthwhile(self) -> bool:
