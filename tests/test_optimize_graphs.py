@@ -138,6 +138,14 @@ def test_norms_of_permuted_tensors_keep_the_stock_strides(norm, order, device):
     compare(model, image(device, (WIDTH,) * 4))
 
 
+def test_an_idle_pad_goes_unless_its_copy_matters(device):
+    def forward(m, x):
+        y = m.act(F.pad(m.conv(x), [0, 0, 0, 0], "replicate"))
+        return y, F.pad(y, [0, 0]).add_(1), F.pad(x, [0, 0]).add_(1)
+
+    assert fused_runs(compare(made_of_parts(forward, device), image(device))) == ["conv + act"]
+
+
 def dense_block(m, x):
     a = m.run(x)
     b = m.second(a).relu()
@@ -180,6 +188,15 @@ def skip_connection(m, x):
     return m.joining(torch.cat([skip, F.conv_transpose2d(small, m.conv.weight)], 1))
 
 
+def pads_to_fit(m, x):
+    """As MONAI's BasicUNet does."""
+    skip = m.run(x)
+    large = F.conv_transpose2d(F.max_pool2d(skip, (2, 1)), m.conv.weight[..., 1:, 2:], None, (2, 1))
+    if torch.jit.isinstance(skip, torch.Tensor):
+        large = F.pad(large, [0, 0, 0, int(skip.size(2) != large.size(2))], "replicate")
+    return m.joining(torch.cat([skip, large], 1))
+
+
 def transposed_first(m, x):
     large = F.conv_transpose2d(x, m.conv.weight, None, (2, 3), (1, 0), (1, 2), dilation=(1, 2))
     return m.joining(torch.cat([large, large.sigmoid()], 1))
@@ -195,6 +212,7 @@ def transposed_first(m, x):
         (writes_between_cats, (2, 2)),
         (half_passes_by, (1, 1)),
         (skip_connection, (1, 1)),
+        (pads_to_fit, (1, 1)),
         (transposed_first, (1, 1)),
     ],
 )

@@ -6,7 +6,9 @@ from typing import Any
 from unittest import mock
 
 import torch._dynamo
-from torch import fx
+from torch import _jit_internal, fx
+from torch._dynamo.trace_rules import get_torch_obj_rule_map
+from torch._dynamo.variables import UserFunctionVariable
 from torch._prims_common import suggest_memory_format
 from torch.fx.experimental import _config as shape_config
 
@@ -22,6 +24,9 @@ _SETTINGS = {
     "suppress_errors": False,
     "recompile_limit": 256,  # we keep a lower one of our own
 }
+
+# Plain Python that Dynamo would refuse to follow, only because it lives in torch.jit.
+_FOLLOWED = (torch.jit.isinstance, _jit_internal._isinstance, _jit_internal.check_args_exist)
 
 # What these conclude from comparing sizes decides their result's shape.
 _COMPARES_SIZES = {
@@ -89,5 +94,6 @@ def capture_settings(ones_vary: bool) -> Iterator[None]:
         torch._dynamo.config.patch(_SETTINGS),
         shape_config.patch(use_duck_shape=False, backed_size_oblivious=ones_vary),  # type: ignore[attr-defined]
         mock.patch.object(torch._dynamo.utils, "run_node", run_node_quietly),
+        mock.patch.dict(get_torch_obj_rule_map(), dict.fromkeys(_FOLLOWED, UserFunctionVariable)),
     ):
         yield
