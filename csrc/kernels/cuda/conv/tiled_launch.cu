@@ -9,7 +9,7 @@ constexpr int kPackingThreads = 128, kPiecesPerThread = 2;
 __global__ void __launch_bounds__(kPackingThreads)
     pack_slabs(const __grid_constant__ SlabPacker packer, const FilterSpan filter, char* slabs,
                uint64_t tile_bytes) {
-  filter.prefetch();
+  filter.prefetch(blockIdx.y * gridDim.x + blockIdx.x, gridDim.x * gridDim.y, kPackingThreads);
   release_next_kernel();
   await_previous_kernel();
   packer.pack<kPiecesPerThread>(blockIdx.y, blockIdx.x * kPackingThreads + threadIdx.x,

@@ -78,12 +78,12 @@ class FilterSpan {
     if (s.has_tidy_filter) bytes_ = int64_t{2} * s.outputs * s.inputs * s.y.taps * s.x.taps;
   }
 
-  // All blocks share the work. It need not wait for the previous kernel, since it reads nothing.
-  __device__ void prefetch() const {
+  // All threads share the work. It need not wait for the previous kernel, since it reads nothing.
+  __device__ void prefetch(uint32_t block = blockIdx.x, uint32_t blocks = gridDim.x,
+                           int threads = kBlockThreads) const {
     constexpr int64_t kLine = 128;
-    const int64_t block = blockIdx.y * gridDim.x + blockIdx.x;
-    const int64_t step = kLine * gridDim.x * gridDim.y * blockDim.x;
-    for (int64_t at = kLine * (block * blockDim.x + threadIdx.x); at < bytes_; at += step)
+    const int64_t step = kLine * blocks * threads;
+    for (int64_t at = kLine * (block * threads + threadIdx.x); at < bytes_; at += step)
       prefetch_to_l2(data_ + at);
   }
 

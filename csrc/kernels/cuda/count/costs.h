@@ -14,7 +14,7 @@ inline constexpr int64_t kSlabBytesPerItem = 8;
 // atomic. Clearing and folding them pays up to these ratios.
 inline constexpr int64_t kItemsPerCopiedCount = 8;
 inline constexpr int64_t kCopiedSumsPerItem = 4;
-// A second block on each SM doubles the flush, which only few bins or a long read make up for.
+// A second block on each SM doubles the flush, which only few bins or slow counting make up for.
 inline constexpr int64_t kFewBins = 128;
 inline constexpr double kLongReadUs = 20;
 inline constexpr int64_t kCacheBytes = 48 * 1024;

@@ -182,7 +182,8 @@ class Planner {
     // Each further part shortens the counting and lengthens the flush. Past that, one wave of
     // blocks is best if it fills the GPU evenly, and otherwise several waves of short ones.
     const int64_t slabs = w_.rows * ceil_div(w_.bins, plan.slab_bins);
-    const bool flush_is_minor = plan.slab_bins < kFewBins || read_us() > kLongReadUs;
+    const bool is_slow = read_us() > kLongReadUs || w_.reading == Reading::kBytePairs;
+    const bool flush_is_minor = plan.slab_bins < kFewBins || is_slow;
     const int64_t resident = shares_an_sm(plan) && flush_is_minor ? 2 * sms_ : sms_;
     const int64_t filling = slabs <= sms_ / 8 ? resident / slabs : ceil_div(4 * sms_, slabs);
     const double balanced = std::sqrt(add_item_us_ * w_.length * kAdjacentAtomicsPerUs / cells_);
