@@ -108,7 +108,7 @@ OTHER_NETWORKS = {
     ),
 }
 
-# Keep these out of profiles and trials, so that they show what a user's own network gains.
+# Tune no kernel or rule to these, so that they show what a user's own network gains.
 UNSEEN_NETWORKS = {
     "resnet34": Network(built("torchvision.models", "resnet34"), [48, 3, 256, 256], IMAGE),
     "vovnet39": Network(built("timm", "create_model", "vovnet39a"), [24, 3, 288, 288], IMAGE),
