@@ -98,6 +98,10 @@ class Planner {
   double read_us() const { return items_ * w_.item_bytes / kDramBytesPerUs; }
   double write_us() const { return cells_ * w_.out_bytes / kDramBytesPerUs; }
 
+  double share_missing_l2(int cell_bytes) const {
+    return std::max(0.0, 1 - l2_bytes_ / (cells_ * cell_bytes));
+  }
+
   // Zeroing the totals and, unless they are the result, converting them.
   double totals_us() const {
     if (w_.totals_are_out) return write_us();
@@ -205,7 +209,7 @@ class Planner {
     plan.slots_log2 = c10::llvm::Log2_64(
         std::clamp<int64_t>(w_.length / plan.parts / 2, kCacheThreads, kCacheBytes / slot_bytes));
     plan.shared_bytes = slot_bytes << plan.slots_log2;
-    const double missing_l2 = std::max(0.0, 1 - l2_bytes_ / (cells_ * w_.total_bytes));
+    const double missing_l2 = share_missing_l2(w_.total_bytes);
     const double atomics = items_ * (1 / kScatteredAtomicsPerUs + missing_l2 / c_.in_dram_per_us);
     const double queueing = items_ / (cells_ * kOneBinAtomicsPerUs);
     const double counting =
@@ -218,8 +222,8 @@ class Planner {
     const double hashing = items_ / kHashedPerUs + 2 * table_bytes / kDramBytesPerUs;
     plan.strategy = Strategy::kHashed;
     plan.window_cells = kMaxWindowCells;
-    const double missing_result = std::max(0.0, 1 - l2_bytes_ / (cells_ * w_.out_bytes));
-    consider(plan, kHashedUs + write_us() + hashing + items_ * missing_result / kLateHitsPerUs);
+    const double late_hits = items_ * share_missing_l2(w_.out_bytes);
+    consider(plan, kHashedUs + write_us() + hashing + late_hits / kLateHitsPerUs);
   }
 
   void consider_sorted() {
