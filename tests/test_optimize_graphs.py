@@ -227,6 +227,17 @@ def test_cats_become_ranges_of_one_buffer(forward, shared, dtype, tolerance, dev
     assert_same(fast, model, x[:1, :, 3:], tolerance=tolerance)
 
 
+@pytest.mark.parametrize("settings", [(3, 2, 0), (2, 2, 1)], ids=str)
+def test_max_pooling_that_rounds_up_follows_the_size(settings, device):
+    def forward(m, x):
+        return m.second(F.max_pool2d(m.run(x), *settings, ceil_mode=True))
+
+    model, x = made_of_parts(forward, device), image(device)
+    fast = compare(model, x)
+    for cut in (1, 2, 3):
+        assert_same(fast, model, x[..., cut:, cut // 2 :].contiguous())
+
+
 @pytest.mark.parametrize("mode", ["nearest", "bilinear"])
 def test_an_upscaler_adds_its_skip_while_it_shuffles(mode, device):
     def forward(m, x):

@@ -1,5 +1,6 @@
 """The operators that only `optimize` calls. The sanitizers run these."""
 
+from itertools import product
 from math import inf, nan
 
 import pytest
@@ -32,19 +33,45 @@ def test_filling_a_range_of_channels(layout, dtype, device):
         fill(buffer[:, :24], x[:1])
 
 
-@pytest.mark.parametrize("settings", [([3, 3], [2, 2], [1, 1]), ([2, 5], [2, 1], [0, 2])], ids=str)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ([3, 3], [2, 2], [1, 1], False),
+        ([2, 5], [2, 1], [0, 2], False),
+        ([2, 3], [2, 2], [0, 0], True),  # the last windows overhang
+        ([2, 2], [2, 5], [1, 1], True),  # the last windows would start in the padding
+        ([12, 16], [2, 3], [0, 0], True),  # one window, larger than the image
+    ],
+    ids=str,
+)
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_max_pooling_for_optimize(settings, dtype, device):
     for channels in (24, 3):
         x = values((2, channels, 11, 14), dtype)
         x[0, 1, 4, 4], x[1, :, :3, :3] = nan, -inf
         y = torch.ops.torch_trt_ops._max_pool2d(LAYOUTS["channels_last"](x.to(device)), *settings)
-        assert_identical(y, F.max_pool2d(x, *settings))
+        assert_identical(y, F.max_pool2d(x, *settings[:3], ceil_mode=settings[3]))
         some = LAYOUTS["channels_last"](x.repeat(1, 2, 1, 1).to(device))[:, channels:]
         assert_identical(torch.ops.torch_trt_ops._max_pool2d(some, *settings), y.cpu())
     torch.library.opcheck(
         torch.ops.torch_trt_ops._max_pool2d.default, (x.nan_to_num().to(device), *settings)
     )
+
+
+@pytest.mark.parametrize("ceil_mode", [False, True])
+def test_max_pooling_has_the_sizes_of_pytorch(ceil_mode):
+    pool = torch.ops.torch_trt_ops._max_pool2d
+    for size, window, stride in product(range(1, 9), range(1, 6), range(1, 6)):
+        x = torch.empty(1, 1, size, 5, device="meta")
+        for padding in range(window // 2 + 1):
+            settings = [window, 1], [stride, 1], [padding, 0]
+            try:
+                expected = F.max_pool2d(torch.zeros(x.shape), *settings, ceil_mode=ceil_mode)
+            except RuntimeError:
+                with pytest.raises(RuntimeError, match="leave a result"):
+                    pool(x, *settings, ceil_mode)
+            else:
+                assert pool(x, *settings, ceil_mode).shape == expected.shape
 
 
 @pytest.mark.parametrize("factor", [2, 3, 4])

@@ -159,8 +159,11 @@ def _pixel_shuffle(x: Tensor, factor: int, skip: Tensor | None = None) -> Tensor
     return (y if skip is None else y + F.interpolate(skip, scale_factor=factor)).contiguous()
 
 
-def _max_pool2d(x: Tensor, window: Any, stride: Any, padding: Any) -> Tensor:
-    return F.max_pool2d(x, window, stride, padding).contiguous(memory_format=torch.channels_last)
+def _max_pool2d(
+    x: Tensor, window: Any, stride: Any, padding: Any, ceil_mode: bool = False
+) -> Tensor:
+    y = F.max_pool2d(x, window, stride, padding, ceil_mode=ceil_mode)
+    return y.contiguous(memory_format=torch.channels_last)
 
 
 def _scattered(ids: Tensor, weights: Tensor | None, size: int) -> Tensor:

@@ -174,11 +174,13 @@ def _fused_norm_into_(
     return bindings._fused_norm_into_(out, x, *norm, *rest)
 
 
-def _max_pool2d(x: Tensor, window: list[int], stride: list[int], padding: list[int]) -> Tensor:
+def _max_pool2d(
+    x: Tensor, window: list[int], stride: list[int], padding: list[int], ceil_mode: bool
+) -> Tensor:
     """For `optimize`. The result is channels_last."""
     if is_scripting() or is_dynamo_compiling():
-        return _ops._max_pool2d(x, window, stride, padding)
-    return bindings._max_pool2d(x, window, stride, padding)
+        return _ops._max_pool2d(x, window, stride, padding, ceil_mode)
+    return bindings._max_pool2d(x, window, stride, padding, ceil_mode)
 
 
 def _pixel_shuffle(x: Tensor, factor: int, skip: Tensor | None = None) -> Tensor:

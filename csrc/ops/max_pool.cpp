@@ -17,7 +17,7 @@ namespace {
 }
 
 Tensor max_pool2d(const Tensor& x, at::IntArrayRef window, at::IntArrayRef stride,
-                  at::IntArrayRef padding) {
+                  at::IntArrayRef padding, bool ceil_mode) {
   constexpr auto kFormat = at::MemoryFormat::ChannelsLast;
   check_floating("_max_pool2d", x);
   TORCH_CHECK(x.dim() == 4 && window.size() == 2 && stride.size() == 2 && padding.size() == 2,
@@ -29,7 +29,9 @@ Tensor max_pool2d(const Tensor& x, at::IntArrayRef window, at::IntArrayRef strid
                     std::max(window[a], stride[a]) <= INT16_MAX,
                 "_max_pool2d: got window ", window, ", stride ", stride, " and padding ", padding,
                 "; expected what max_pool2d takes");
-    const SymInt room = sizes[a + 2] + (2 * padding[a] - window[a]);
+    // With `ceil_mode` the last window may overhang the padding, but must start in the image.
+    const int64_t overhang = ceil_mode ? std::min(stride[a], window[a] - padding[a]) - 1 : 0;
+    const SymInt room = sizes[a + 2] + (2 * padding[a] + overhang - window[a]);
     TORCH_SYM_CHECK(room.sym_ge(0).sym_and(sizes[a + 2].sym_gt(0)), "_max_pool2d: x has shape ",
                     x.sym_sizes(), "; expected sizes that leave a result");
     sizes[a + 2] = room / stride[a] + 1;
@@ -51,13 +53,14 @@ Tensor max_pool2d(const Tensor& x, at::IntArrayRef window, at::IntArrayRef strid
     return out;
   }
 #endif
-  return in_format(at::max_pool2d(x, window, stride, padding), kFormat);
+  return in_format(at::max_pool2d(x, window, stride, padding, /*dilation=*/1, ceil_mode), kFormat);
 }
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(torch_trt_ops, library) {
-  define<MaxPoolOp, max_pool2d>(library, "Tensor x, int[] window, int[] stride, int[] padding");
+  define<MaxPoolOp, max_pool2d>(
+      library, "Tensor x, int[] window, int[] stride, int[] padding, bool ceil_mode=False");
 }
 
 }  // namespace trt_ops

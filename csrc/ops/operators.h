@@ -39,7 +39,7 @@ using OptionalTensor = std::optional<Tensor>;
   _(FusedConvOp, "fused_conv", Tensor(TRT_OPS_CONVOLUTION, std::optional<bool>, TRT_OPS_STEPS)) \
   _(FusedConvIntoOp, "fused_conv_into_", Tensor&(Tensor&, TRT_OPS_CONVOLUTION, TRT_OPS_STEPS))  \
   _(MaxPoolOp, "_max_pool2d",                                                                   \
-    Tensor(const Tensor&, at::IntArrayRef, at::IntArrayRef, at::IntArrayRef))                   \
+    Tensor(const Tensor&, at::IntArrayRef, at::IntArrayRef, at::IntArrayRef, bool))             \
   _(PixelShuffleOp, "_pixel_shuffle", Tensor(const Tensor&, int64_t, const OptionalTensor&))    \
   _(BincountOp, "bincount",                                                                     \
     Tensor(const Tensor&, const OptionalTensor&, SymInt, std::optional<SymInt>,                 \

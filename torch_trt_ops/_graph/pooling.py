@@ -19,10 +19,11 @@ def _settings(
     dilation: Any = 1,
     ceil_mode: Any = False,
     return_indices: Any = False,
-) -> tuple[list[int], ...]:
-    if ceil_mode or return_indices or per_axis(dilation, 2) != [1, 1]:
+) -> tuple[Any, ...]:
+    if return_indices or per_axis(dilation, 2) != [1, 1]:
         raise Unfusable
-    return tuple(per_axis(value, 2) for value in (kernel_size, stride or kernel_size, padding))
+    sizes = (per_axis(value, 2) for value in (kernel_size, stride or kernel_size, padding))
+    return (*sizes, ceil_mode)
 
 
 def replace_max_pools(graph: fx.Graph) -> None:
