@@ -38,14 +38,41 @@ Total total_of_group(const Block& block, int64_t first) {
   return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
+// Whether the block's totals miss L2, which the core looks too few items ahead to hide. Sorted ids
+// need no help, and their first keys lie close together.
+template <class Block>
+bool misses_cache(const Block& block, uint64_t bytes_of_totals) {
+  constexpr uint64_t kL2Bytes = 1 << 20, kCloseBins = 256;
+  return bytes_of_totals > kL2Bytes && block.count >= kGroupItems &&
+         static_cast<uint64_t>(block.keys[kGroupItems - 1]) - block.keys[0] > kCloseBins;
+}
+
+// Asks for the totals of the group at `first`, if the block has a whole one there.
+template <class Block, class TotalFor>
+void prefetch_totals(const Block& block, int64_t first, TotalFor total_for) {
+  if (first + kGroupItems > block.count) return;
+#pragma GCC unroll 16
+  for (int lane = 0; lane < kGroupItems; ++lane)
+    __builtin_prefetch(&total_for(first + lane, lane), 1);
+}
+
 // Splits a block into groups. Calls `add_run(first)` for some whose keys are all equal, and
 // `add_items(first, items)` for the rest. `items` is a constant except in a last, short group.
-template <class Block, class AddRun, class AddItems>
-void for_each_group(const Block& block, AddRun add_run, AddItems add_items) {
+// Item i belongs to `total_for(i, lane)`, which is one of `bins`.
+template <class Block, class TotalFor, class AddRun, class AddItems>
+void for_each_group(const Block& block, uint64_t bins, TotalFor total_for, AddRun add_run,
+                    AddItems add_items) {
+  // Skewed ids miss seldom, so it takes this many to keep several misses in flight.
+  constexpr int64_t kItemsAhead = 256;
+  const bool prefetches = misses_cache(block, bins * sizeof(total_for(0, 0)));
+  for (int64_t first = 0; prefetches && first < kItemsAhead; first += kGroupItems)
+    prefetch_totals(block, first, total_for);
+
   const bool looks_for_runs = has_long_runs(block);
   int64_t first = 0;
   for (; first + kGroupItems <= block.count; first += kGroupItems) {
     block.prefetch(first);
+    if (prefetches) prefetch_totals(block, first + kItemsAhead, total_for);
     if (looks_for_runs && is_run(block.keys + first)) {
       add_run(first);
     } else {
@@ -53,25 +80,6 @@ void for_each_group(const Block& block, AddRun add_run, AddItems add_items) {
     }
   }
   add_items(first, block.count - first);
-}
-
-// Whether the block's totals miss L2, which the core looks too few items ahead to hide. Sorted ids
-// need no help, and their first keys lie close together.
-template <class Total, class Block>
-bool misses_cache(const Block& block, uint64_t bins) {
-  constexpr uint64_t kL2Bytes = 1 << 20, kCloseBins = 256;
-  return bins * sizeof(Total) > kL2Bytes && block.count >= kGroupItems &&
-         static_cast<uint64_t>(block.keys[kGroupItems - 1]) - block.keys[0] > kCloseBins;
-}
-
-// Asks for the totals of a group that comes a little after the one at `first`.
-template <class Block, class TotalFor>
-void prefetch_totals(const Block& block, int64_t first, TotalFor total_for) {
-  const int64_t ahead = first + 2 * kGroupItems;
-  if (ahead + kGroupItems > block.count) return;
-#pragma GCC unroll 16
-  for (int lane = 0; lane < kGroupItems; ++lane)
-    __builtin_prefetch(&total_for(ahead + lane, lane), 1);
 }
 
 // Adds the weight of each item i to `total_for(i, lane)`, which is one of `bins`.
@@ -91,9 +99,7 @@ void add_block(const Block block, uint64_t bins, TotalFor total_for) {
   const auto add_run = [=](int64_t first) {
     total_for(first, 0) += total_of_group<Total>(block, first);
   };
-  const bool prefetches = misses_cache<Total>(block, bins);
-  for_each_group(block, add_run, [=](int64_t first, int items) {
-    if (prefetches) prefetch_totals(block, first, total_for);
+  for_each_group(block, bins, total_for, add_run, [=](int64_t first, int items) {
 #pragma GCC unroll 16
     for (int lane = 0; lane < kGroupItems; ++lane) {
       if (lane == items) break;

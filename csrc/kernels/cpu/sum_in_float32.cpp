@@ -90,9 +90,7 @@ class Float32Adder {
     const auto total_for = [=](int64_t i, int lane) -> float& {
       return result.total_for(block.keys[i], lane);
     };
-    const bool prefetches = misses_cache<float>(block, result.bins);
-    for_each_group(block, add_run, [=](int64_t first, int items) {
-      if (prefetches) prefetch_totals(block, first, total_for);
+    for_each_group(block, result.bins, total_for, add_run, [=](int64_t first, int items) {
       const auto add = [=](int lane) {
         float& total = total_for(first + lane, lane);
         return std::exchange(total, total + block.weights[first + lane]);
