@@ -1,5 +1,6 @@
 """bincount and bincount_add_."""
 
+import contextlib
 import math
 from math import inf, nan
 
@@ -147,14 +148,48 @@ def both_modes(request):
         request.getfixturevalue("deterministic")
 
 
-def test_short_rows_with_little_scratch_for_each_thread():
-    x, threads = torch.randint(2000, (4, 3)), torch.get_num_threads()
-    torch.set_num_threads(512)
+@contextlib.contextmanager
+def cpu_threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
     try:
-        sums = ops.bincount(x, torch.ones(4, 3), size=2000, dtype=torch.half, batch_dims=1)
+        yield
     finally:
-        torch.set_num_threads(threads)
+        torch.set_num_threads(before)
+
+
+def test_short_rows_with_little_scratch_for_each_thread():
+    x = torch.randint(2000, (4, 3))
+    with cpu_threads(512):
+        sums = ops.bincount(x, torch.ones(4, 3), size=2000, dtype=torch.half, batch_dims=1)
     assert_identical(sums, oracles.bincount(x, size=2000, batch_dims=1).half())
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64], ids=str)
+@pytest.mark.parametrize("kind", ["uniform", "skewed", "constant", "padded"])
+def test_threads_share_rows_of_sorted_ids(kind, dtype):
+    x = draw_ids(kind, 2, 200_003, 150_001).sort().values.to(dtype)
+    options = {"size": 150_001, "batch_dims": 1}
+    with cpu_threads(3):
+        counts = check("bincount", "cpu", x, **options)
+        check("bincount", "cpu", x, **options, binary=True, dtype=torch.bool)
+        check("bincount", "cpu", x, values(x.shape), **options)
+        assert_identical(ops.bincount_add_(torch.ones_like(counts), x), counts + 1)
+
+
+@pytest.mark.parametrize("row", [0, 1])
+@pytest.mark.parametrize("place", [1, 511, 512, 513, 32_767, 32_768, 32_769, 200_002])
+def test_ids_that_fall_only_once(row, place):
+    x = torch.arange(200_003).repeat(2, 1)
+    x[row] = x[row].roll(place)
+    with cpu_threads(3):
+        assert ops.bincount(x, size=200_003, batch_dims=1).eq(1).all()
+
+
+def test_running_sums_of_sorted_ids_over_several_pieces():
+    ids = draw_ids("sorted", 1, 3_000_000, 9_000_000)
+    with cpu_threads(2):
+        check("bincount", "cpu", ids, values(ids.shape), size=9_000_000, cumulative=True)
 
 
 def test_sparse_sums_do_not_stall(device):

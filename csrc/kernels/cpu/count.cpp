@@ -3,6 +3,7 @@
 
 #include "kernels/cpu/count_problem.h"
 #include "kernels/cpu/elements.h"
+#include "kernels/cpu/sorted_ids.h"
 #include "kernels/kernels.h"
 
 namespace trt_ops::cpu {
@@ -13,16 +14,29 @@ using Strategy = void (*)(const CountProblem&);
 // Private cells for more bins than this outgrow a core's cache.
 constexpr int64_t kMaxCachedBins = 1 << 17;
 
-// Whether zeroing and storing private cells would take much of the time.
+// Private cells make up for zeroing and storing them from this many items per bin.
+constexpr double kItemsPerCachedCell = 1.25, kItemsPerUncachedCell = 3;
+
+// Only private cells let threads share a row.
+bool leaves_threads_idle(const Items& items) { return items.rows < at::get_num_threads(); }
+
 bool has_few_items_per_bin(const CountArgs& args) {
-  // Only private cells let threads share a row.
-  const bool rows_for_all_threads = args.items.rows >= at::get_num_threads();
-  const double items_per_bin = args.bins > kMaxCachedBins && rows_for_all_threads ? 3 : 1.25;
+  const bool cells_cost_more = args.bins > kMaxCachedBins && !leaves_threads_idle(args.items);
+  const double items_per_bin = cells_cost_more ? kItemsPerUncachedCell : kItemsPerCachedCell;
   return args.bins <= INT32_MAX && args.items.length < items_per_bin * args.bins;
+}
+
+// Threads can split sorted ids by bin. That is worth checking every id only where each thread would
+// otherwise need cells for all bins, or sit idle.
+bool sorted_ids_would_pay(const CountArgs& args) {
+  const int64_t length = args.items.length;
+  return leaves_threads_idle(args.items) && args.bins > kMaxCachedBins && 4 * length >= args.bins &&
+         length < kItemsPerUncachedCell * args.bins;
 }
 
 Strategy choose_strategy(const CountArgs& args) {
   const Items& items = args.items;
+  if (sorted_ids_would_pay(args) && are_sorted(items)) return count_sorted_ids;
   if (!has_few_items_per_bin(args)) return count_in_private_cells;
   if (args.totals_fit_result()) return count_in_result;
   if (items.weights.data == nullptr || args.out.dtype != c10::kFloat) return count_in_private_cells;

@@ -5,12 +5,13 @@
 
 #include "kernels/cpu/add_block.h"
 #include "kernels/cpu/scratch.h"
+#include "kernels/cpu/sorted_ids.h"
 #include "kernels/cpu/vectors.h"
 
 namespace trt_ops::cpu {
 namespace {
 
-constexpr int64_t kCachedSlabBins = 65536;
+constexpr int64_t kCachedSlabBins = 65536, kSortedSlabBins = 16384;
 
 // Repeats of an id wait for each other's stores unless they go to different copies of the bin.
 constexpr int kCopies = 4;
@@ -38,18 +39,20 @@ void count_part(const CountProblem& problem, int64_t row, int64_t begin, int64_t
 template <class Cell>
 class PrivateCells {
  public:
-  explicit PrivateCells(const CountProblem& problem) : problem_(problem), items_(problem.items) {
+  PrivateCells(const CountProblem& problem, bool sorted)
+      : problem_(problem), items_(problem.items), sorted_(sorted) {
     const int64_t threads = at::get_num_threads();
     // However many threads share the scratch, a bundle must fit one slab.
     const int64_t affordable =
         std::max(kMaxBundleCells, problem.scratch_bytes / threads / int64_t{2 * sizeof(Cell)});
     // Cells stay in cache while rereading the ids for each slab is cheaper than missing it.
-    const int64_t useful = std::max(kCachedSlabBins, 2 * items_.length);
+    // Sorted ids are not reread.
+    const int64_t useful = sorted ? kSortedSlabBins : std::max(kCachedSlabBins, 2 * items_.length);
     slab_bins_ = std::min({problem.bins, useful, affordable, int64_t{1} << 30});
     slabs_ = at::ceil_div(problem.bins, slab_bins_);
     const int64_t worthwhile_parts = items_.length / std::max(kMinItemsPerThread, slab_bins_ / 2);
-    parts_ =
-        items_.rows * slabs_ >= threads ? 1 : std::clamp<int64_t>(worthwhile_parts, 1, threads);
+    const bool enough_tasks = sorted || items_.rows * slabs_ >= threads;
+    parts_ = enough_tasks ? 1 : std::clamp<int64_t>(worthwhile_parts, 1, threads);
     copied_ = slab_bins_ * kCopies * int64_t{sizeof(Cell)} <= kMaxCopiedBytes &&
               items_.length / parts_ >= 4 * kCopies * slab_bins_;
     // Padded so that no two threads share a cache line.
@@ -85,9 +88,17 @@ class PrivateCells {
     }
   }
 
-  void count(int64_t row, int64_t part, Slab slab, Cell* cells) const {
+  std::pair<int64_t, int64_t> items_to_read(int64_t row, int64_t part, Slab slab) const {
+    if (sorted_) {
+      const int64_t id = problem_.first_bin + slab.first;
+      return {first_item_from(id, items_, row), first_item_from(id + slab.bins, items_, row)};
+    }
     const int64_t share = at::ceil_div(items_.length, parts_);
-    const int64_t begin = part * share, end = std::min(begin + share, items_.length);
+    return {part * share, std::min((part + 1) * share, items_.length)};
+  }
+
+  void count(int64_t row, int64_t part, Slab slab, Cell* cells) const {
+    const auto [begin, end] = items_to_read(row, part, slab);
     (copied_ ? count_part<Cell, kCopies> : count_part<Cell, 1>)(problem_, row, begin, end, slab,
                                                                 cells);
   }
@@ -107,15 +118,19 @@ class PrivateCells {
   const CountProblem& problem_;
   const Items& items_;
   int64_t slab_bins_, slabs_, parts_, part_cells_;
-  bool copied_;
+  bool sorted_, copied_;
 };
+
+void count_in_cells(const CountProblem& problem, bool sorted) {
+  if (problem.items.weights.data != nullptr) return PrivateCells<double>(problem, sorted).run();
+  if (problem.items.length > UINT32_MAX) return PrivateCells<uint64_t>(problem, sorted).run();
+  PrivateCells<uint32_t>(problem, sorted).run();
+}
 
 }  // namespace
 
-void count_in_private_cells(const CountProblem& problem) {
-  if (problem.items.weights.data != nullptr) return PrivateCells<double>(problem).run();
-  if (problem.items.length > UINT32_MAX) return PrivateCells<uint64_t>(problem).run();
-  PrivateCells<uint32_t>(problem).run();
-}
+void count_in_private_cells(const CountProblem& problem) { count_in_cells(problem, false); }
+
+void count_sorted_ids(const CountProblem& problem) { count_in_cells(problem, true); }
 
 }  // namespace trt_ops::cpu

@@ -42,6 +42,9 @@ struct CountProblem : CountArgs {
 
 // Counts into cells that each thread has to itself, and then stores them. Takes any problem.
 void count_in_private_cells(const CountProblem& problem);
+// The same where `are_sorted`: each task reads only the items of a few bins, whose cells stay in
+// cache.
+void count_sorted_ids(const CountProblem& problem);
 
 // With few items for the bins, private cells would cost more than the counting. These add in the
 // result itself, and take up to 2^31 - 1 bins.
