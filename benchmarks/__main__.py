@@ -31,7 +31,7 @@ from .problems import Row
 from .results import Line, Result
 
 WORKLOADS = json.loads(Path(__file__).with_name("workloads.json").read_text())
-MODEL_PEERS = ["compiled", "torchscript"]
+MODEL_PEERS = ["compiled", "torchscript"] if peers.HAS_TORCHSCRIPT else ["compiled"]
 
 
 @dataclass

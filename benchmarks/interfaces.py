@@ -16,6 +16,8 @@ from .problems import Function, Problem, Row
 from .results import Result
 
 INTERFACES = ["function", "torch.ops", "layer", "TorchScript", "compiled"]
+if not peers.HAS_TORCHSCRIPT:
+    INTERFACES.remove("TorchScript")
 ROWS = [
     *("increment-tiny-f32", "prelu-tiny-f32", "slice-tiny-f16", "bincount-moe-decode"),
     *("diag-128-f32", "diag_part-4096-f32", "prelu-face-stem-f16", "slice-qkv-bf16"),

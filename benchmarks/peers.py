@@ -21,6 +21,7 @@ from .problems import Function, Problem, Row
 
 # CUB keeps a private histogram for each block, and indexes them all with 32 bits.
 CUB_MAX_BINS = 1 << 20
+HAS_TORCHSCRIPT = hasattr(torch.jit, "script")
 
 
 def wait_for_torch(result: Any) -> None:

@@ -11,7 +11,7 @@ from setuptools.build_meta import *  # noqa: F403
 
 from .installer import expose_target_environment
 from .toolkit import compiler_to_fetch
-from .torch_versions import CUDA_OF_NEWEST_TORCH, SUPPORTED_TORCH, require_supported
+from .torch_versions import CUDA_OF_DEFAULT_TORCH, DEFAULT_TORCH, require_supported
 
 if find_spec("torch") is None:
     expose_target_environment()
@@ -19,7 +19,7 @@ if find_spec("torch") is None:
 
 def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:
     if find_spec("torch") is None:
-        return [str(SUPPORTED_TORCH), "numpy", *compiler_to_fetch(CUDA_OF_NEWEST_TORCH)]
+        return [DEFAULT_TORCH, "numpy", *compiler_to_fetch(CUDA_OF_DEFAULT_TORCH)]
     import torch
 
     require_supported(torch.__version__)

@@ -5,9 +5,11 @@ from importlib.metadata import distributions
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-SUPPORTED_TORCH = Requirement("torch>=2.11,<2.15")
-# On PyPI. With no torch installed, the compiler has to be chosen before torch arrives.
-CUDA_OF_NEWEST_TORCH = "13.0"
+SUPPORTED_TORCH = Requirement("torch>=2.11,<2.17")
+# What a build fetches if no torch is installed: the last that can open TorchScript files.
+DEFAULT_TORCH = "torch==2.15.*"
+# On PyPI. The compiler has to be chosen before that torch arrives.
+CUDA_OF_DEFAULT_TORCH = "13.2"
 
 
 def require_supported(version: str) -> None:

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from support import HAS_TORCHSCRIPT
 
 LONG_SEEDS = 15
 GPU_SKIP_REASONS = ("no GPU", "needs two GPUs")
@@ -34,12 +35,15 @@ def pytest_configure(config):
     )
     settings.load_profile("seeded")
     config.addinivalue_line("markers", "cuda: needs a GPU")
+    config.addinivalue_line("markers", "torchscript: needs torch 2.15 or earlier")
     config.addinivalue_line("markers", "huge: needs up to 12 GB of memory, or 40 GB on a GPU")
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         (pytest.fail if item.config.getoption("--require-cuda") else pytest.skip)("no GPU")
+    if item.get_closest_marker("torchscript") and not HAS_TORCHSCRIPT:
+        pytest.skip("this torch has no TorchScript")
     torch.manual_seed(0)
 
 

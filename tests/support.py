@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 import torch_trt_ops
 
 ROOT = Path(__file__).parent.parent
+HAS_TORCHSCRIPT = hasattr(torch.jit, "script")
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
@@ -21,6 +22,11 @@ IDS = [*INTEGERS, torch.bool, torch.uint16, torch.uint32, torch.uint64]
 NUMBERS = [*FLOATS, *IDS, torch.complex32, torch.complex64, torch.complex128]
 EVERY_DTYPE = [*NUMBERS, torch.float8_e4m3fn]
 ONE_OF_EACH_SIZE = [torch.uint8, torch.float16, torch.float32, torch.int64, torch.complex128]
+
+
+def scripted_if_possible(original):
+    """A list of its TorchScript form, or an empty one."""
+    return [torch.jit.script(original)] if HAS_TORCHSCRIPT else []
 
 
 def values(shape, dtype=torch.float32, low=-100, high=100):

@@ -71,11 +71,11 @@ def test_an_isolated_build_sees_the_installers_torch(place, ask_backend, tmp_pat
 def test_without_torch_the_build_fetches_it_and_its_compiler(ask_backend, tmp_path):
     python, _ = create_environment(tmp_path / "target")
     torch, numpy, compiler, seen = ask_backend(python)
-    assert (torch, numpy, seen) == ("torch<2.15,>=2.11", "numpy", "-")
+    assert (torch, numpy, seen) == ("torch==2.15.*", "numpy", "-")
     assert compiler.startswith("cuda-toolkit[")
 
 
-@pytest.mark.parametrize("supported", ["2.11.0a0+abc", "2.12.0.dev20260101+cu130", "2.14.1+cpu"])
+@pytest.mark.parametrize("supported", ["2.11.0a0+abc", "2.12.0.dev20260101+cu130", "2.16.0+cpu"])
 def test_source_and_vendor_builds_are_taken_and_required(supported, tmp_path, monkeypatch):
     require_supported(supported)
     metadata = tmp_path / "torch-0.dist-info/METADATA"
@@ -85,7 +85,7 @@ def test_source_and_vendor_builds_are_taken_and_required(supported, tmp_path, mo
     assert exact_requirement(supported) == f"torch=={supported}"
 
 
-@pytest.mark.parametrize("unsupported", ["2.10.0", "2.15.0a0+abc"])
+@pytest.mark.parametrize("unsupported", ["2.10.0", "2.17.0a0+abc"])
 def test_an_unsupported_torch_stops_the_build(unsupported):
     with pytest.raises(SystemExit, match="will not replace your torch"):
         require_supported(unsupported)
@@ -100,6 +100,7 @@ def test_a_wheel_requires_the_torch_that_it_was_built_for(tmp_path):
     earlier_build = [sys.executable, "setup.py", "--quiet", "egg_info"]
     subprocess.run(earlier_build, cwd=tmp_path, env=environment, check=True)
     options = ["--dry-run", "--no-index", "--no-deps", "--no-build-isolation", "--ignore-installed"]
+    options.append("--ignore-requires-python")  # the machine with the GPU has an older one
     report = run_python(
         "-m", "pip", "-q", "install", *options, "--report=-", tmp_path, env=environment
     )

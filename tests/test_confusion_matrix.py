@@ -5,7 +5,17 @@ from math import inf, nan
 
 import pytest
 import torch
-from support import FLOATS, IDS, LAYOUTS, awkward_scores, check, map_tensors, relaid, values
+from support import (
+    FLOATS,
+    IDS,
+    LAYOUTS,
+    awkward_scores,
+    check,
+    map_tensors,
+    relaid,
+    scripted_if_possible,
+    values,
+)
 from torch import nn
 from torch.testing import assert_close
 
@@ -166,7 +176,7 @@ def test_scores_straight_from_a_model_under_autocast(device):
 def test_the_layer_returns_a_batch_and_keeps_its_total(batch_dims, device):
     layer = ops.ConfusionMatrix(3, batch_dims=batch_dims).to(device)
     target, prediction = torch.randint(3, (2, 5, 9), device=device)
-    for module in (copy.deepcopy(layer), torch.jit.script(layer)):
+    for module in (copy.deepcopy(layer), *scripted_if_possible(layer)):
         for part in (slice(0, 3), slice(3, 5)):
             labels = target[part], prediction[part]
             assert_close(module(*labels), ops.confusion_matrix(*labels, 3, batch_dims=batch_dims))
@@ -185,7 +195,7 @@ def test_a_weighted_layer_keeps_float64_sums(device):
 
 def test_a_layer_of_counts_refuses_weights():
     layer, labels = ops.ConfusionMatrix(2), torch.tensor([0, 1])
-    for module in (layer, torch.jit.script(layer)):
+    for module in (layer, *scripted_if_possible(layer)):
         with pytest.raises((RuntimeError, torch.jit.Error), match="made with weighted=True"):
             module(labels, labels, torch.ones(2))
         assert not module.matrix.any()

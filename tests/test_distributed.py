@@ -6,7 +6,7 @@ import os
 import torch
 import torch.distributed as dist
 from samples import IN_PLACE, SAMPLES
-from support import map_tensors, tensors
+from support import map_tensors, scripted_if_possible, tensors
 from torch import nn
 from torch.distributed.tensor import Partial, Replicate, Shard, distribute_tensor, init_device_mesh
 from torch.testing import assert_close
@@ -125,7 +125,7 @@ class Evaluated(nn.Module):
 
 
 def check_ddp(rank, device):
-    for model in (Evaluated().to(device), torch.jit.script(Evaluated().to(device))):
+    for model in (Evaluated().to(device), *scripted_if_possible(Evaluated().to(device))):
         labels = torch.full((5,), rank, device=device)
         model(labels)
         parallel = nn.parallel.DistributedDataParallel(model)

@@ -43,6 +43,7 @@ def cpp_program(tmp_path_factory):
     return build / "run_model"
 
 
+@pytest.mark.torchscript
 def test_cpp_runs_torchscript_without_python(cpp_program, device, tmp_path):
     for binary in (cpp_program, ops.library_path()):
         needed = subprocess.check_output(["readelf", "--dynamic", binary], text=True)

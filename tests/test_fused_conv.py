@@ -8,7 +8,15 @@ import oracles
 import pytest
 import torch
 import torch.nn.functional as F
-from support import LAYOUTS, assert_identical, check, map_tensors, run_python, values
+from support import (
+    LAYOUTS,
+    assert_identical,
+    check,
+    map_tensors,
+    run_python,
+    scripted_if_possible,
+    values,
+)
 from torch.testing import assert_close
 
 import torch_trt_ops as ops
@@ -242,7 +250,7 @@ def test_writing_into_takes_every_route(device):
     )
     assert_close(torch.vmap(write)(out.clone(), x, weight), expected)
     for form in (
-        torch.jit.script(write),
+        *scripted_if_possible(write),
         torch.compile(write, backend="aot_eager", fullgraph=True),
     ):
         form(written := out[0].clone(), x[0], weight[0])

@@ -8,7 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from layer_cases import CASES, each_case
-from support import INT64_MAX, INT64_MIN, run_python
+from support import INT64_MAX, INT64_MIN, run_python, scripted_if_possible
 from torch import nn
 from torch.testing import assert_close
 
@@ -54,6 +54,7 @@ print(len(paths))
 """
 
 
+@pytest.mark.torchscript
 def test_torchscript_files_run_in_a_fresh_process_at_other_sizes(device, tmp_path):
     for case in CASES:
         layer, example = case.layer().to(device).eval(), case.inputs(5, device)
@@ -69,6 +70,7 @@ def test_torchscript_files_run_in_a_fresh_process_at_other_sizes(device, tmp_pat
     assert int(run_python("-c", LOAD_AND_COMPARE, tmp_path)) == 3 * len(CASES)
 
 
+@pytest.mark.torchscript
 def test_a_scripted_model_of_all_six(device, tmp_path):
     model = nn.Sequential(
         nn.Conv1d(2, 4, 1),
@@ -94,6 +96,7 @@ class Quantise(nn.Module):
         return x.long()
 
 
+@pytest.mark.torchscript
 def test_in_place_functions_script():
     @torch.jit.script
     def run(x, weight, counts):
@@ -119,7 +122,7 @@ def test_prelu_replaces_the_stock_layer():
 def test_confusion_matrix_accumulates_until_reset(device):
     layer = ops.ConfusionMatrix(2).to(device)
     labels = torch.tensor([0, 1, 1, INT64_MAX], device=device)
-    for module in (copy.deepcopy(layer), torch.jit.script(layer)):
+    for module in (copy.deepcopy(layer), *scripted_if_possible(layer)):
         first = module(labels, labels)
         module(labels, 1 - labels)
         assert module.state_dict()["matrix"].tolist() == [[1, 1], [2, 2]]
@@ -137,5 +140,5 @@ def test_layers_take_numpy_numbers():
         ops.Bincount(np.uint8(4), cumulative=np.True_),
     )
     compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
-    for form in (model, torch.jit.script(model), compiled):
+    for form in (model, *scripted_if_possible(model), compiled):
         assert form(x).tolist() == [7, 7, 8, 9]

@@ -11,7 +11,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from optimizing import WIDTH, Parts, assert_same, compare, image, is_fused, network, randomised
-from support import ROOT
+from support import ROOT, scripted_if_possible
 from torch import nn
 from torch.export import Dim
 from torch.testing import assert_close
@@ -87,6 +87,7 @@ def test_data_parallel_replicas_use_their_own_tensors():
     assert_same(fast, made, x)
 
 
+@pytest.mark.torchscript
 def test_script_keeps_the_runs_of_a_sequential_fused(device):
     model, x = randomised(Backbone()).to(device), image(device)
     fast = ops.optimize(model)
@@ -99,6 +100,7 @@ def test_script_keeps_the_runs_of_a_sequential_fused(device):
     assert_same(scripted.features, model.features, x.contiguous(memory_format=torch.channels_last))
 
 
+@pytest.mark.torchscript
 def test_a_scripted_sequential_follows_train_and_unbatched_inputs():
     model = network()
     scripted = torch.jit.script(ops.optimize(model))
@@ -108,6 +110,7 @@ def test_a_scripted_sequential_follows_train_and_unbatched_inputs():
 
 
 @pytest.mark.filterwarnings("error::torch.jit.TracerWarning:torch_trt_ops")
+@pytest.mark.torchscript
 def test_trace_is_fused_and_serves_other_sizes(device):
     model = randomised(Backbone()).to(device)
     traced = reloaded(torch.jit.trace(ops.optimize(model), image(device)[:1]))
@@ -118,6 +121,7 @@ def test_trace_is_fused_and_serves_other_sizes(device):
     assert_same(traced, model, x)
 
 
+@pytest.mark.torchscript
 def test_tracing_writes_to_an_input_only_once():
     class Doubling(Parts):
         def forward(self, x):
@@ -183,13 +187,15 @@ def test_an_exported_program_scripts_and_saves(strict, device):
     program = torch.export.export(model, (x,), dynamic_shapes=FREE, strict=strict)
     fast = ops.optimize(program)
     assert fast.fusion_report.startswith("5 runs fused, with 5 of the 5 norms and activations")
-    for form in (fast, pickle.loads(pickle.dumps(fast)), reloaded(torch.jit.script(fast))):
+    scripted = map(reloaded, scripted_if_possible(fast))
+    for form in (fast, pickle.loads(pickle.dumps(fast)), *scripted):
         assert_same(form, model, image(device, (3, WIDTH, 7, 11)))
         assert is_fused(form, x)
     assert_close(fast.half()(x.half()), model(x), check_dtype=False, rtol=0.02, atol=0.02)
     assert_same(program.module(), model, x)
 
 
+@pytest.mark.torchscript
 def test_an_exported_program_still_checks_its_sizes():
     scripted = torch.jit.script(ops.optimize(torch.export.export(network(), (image(),))))
     with pytest.raises(torch.jit.Error, match="Guard failed"):

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 import pytest
 import torch
 from layer_cases import CASES
-from support import ROOT, run_python
+from support import HAS_TORCHSCRIPT, ROOT, run_python
 from torch import nn
 from torch.testing import assert_close
 
@@ -108,6 +108,8 @@ def test_the_snippets_of_a_page_run_in_order(page, tmp_path):
     snippets = SNIPPET.findall(page.read_text())
     if find_spec("tensorrt_rtx") is None:
         snippets = [snippet for snippet in snippets if "import tensorrt_rtx" not in snippet]
+    if not HAS_TORCHSCRIPT:
+        snippets = [snippet for snippet in snippets if "torch.jit." not in snippet]
     script.write_text(
         "\n".join([f"import os; os.chdir({str(tmp_path)!r})", *snippets, "print('ran')"])
     )
@@ -158,25 +160,36 @@ def test_benchmarks_join_the_results_of_separate_runs(tmp_path):
         run("mixed", "--from", first, second)
 
 
-@pytest.mark.parametrize("release", sorted((ROOT / "tests/saved").iterdir()), ids=lambda p: p.name)
+@pytest.fixture(params=sorted((ROOT / "tests/saved").iterdir()), ids=lambda path: path.name)
+def release(request):
+    return request.param
+
+
+@pytest.mark.torchscript
+def test_torchscript_files_saved_by_a_release_still_open(release):
+    saved = torch.load(release / "expected.pt")
+    scripted = torch.jit.load(release / "torchscript.pt")
+    for label, arguments in saved["inputs"].items():
+        assert_close(getattr(scripted, label)(*arguments), saved["results"][label])
+    if release.name != "0.1.0":
+        upscaler = torch.jit.load(release / "upscaler.pt")
+        assert_close(upscaler(*saved["inputs"]["optimized"]), saved["upscaled"])
+
+
 def test_files_saved_by_a_release_still_open(release):
     saved = torch.load(release / "expected.pt")
     inputs, results = saved["inputs"], saved["results"]
-    scripted = torch.jit.load(release / "torchscript.pt")
     layers = nn.ModuleDict({case.label: case.layer() for case in CASES if case.label in inputs})
     layers.load_state_dict(torch.load(release / "state_dict.pt"))
     pickled = torch.load(release / "layers.pickle", weights_only=False)
     for label, layer in pickled.items():
         assert_close(layer(*inputs[label]), results[label])
     for label, arguments in inputs.items():
-        assert_close(getattr(scripted, label)(*arguments), results[label])
         assert_close(layers[label](*arguments), results[label])
     program = torch.export.load(release / "exported.pt2")
     assert_close(program.module()(*inputs["optimized"]), results["optimized"])
     if release.name != "0.1.0":
         assert_close(torch.export.load(release / "layers.pt2").module()(inputs), results)
-        upscaler = torch.jit.load(release / "upscaler.pt")
-        assert_close(upscaler(*inputs["optimized"]), saved["upscaled"])
     for schema in (release / "schemas.txt").read_text().splitlines():
         old = torch._C.parse_schema(schema)
         now = getattr(torch.ops.torch_trt_ops, old.name.partition("::")[2]).default._schema

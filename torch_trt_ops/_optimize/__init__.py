@@ -1,6 +1,6 @@
 """`optimize`: hands PyTorch's captures of a model to the graph pass."""
 
-from typing import TypeVar, overload
+from typing import overload
 
 from torch import fx, nn
 from torch.export import ExportedProgram
@@ -8,11 +8,9 @@ from torch.export import ExportedProgram
 from .attaching import attach
 from .copying import copy_model
 
-Model = TypeVar("Model", bound=nn.Module)
-
 
 @overload
-def optimize(model: Model) -> Model: ...
+def optimize[Model: nn.Module](model: Model) -> Model: ...
 @overload
 def optimize(model: ExportedProgram) -> fx.GraphModule: ...
 

@@ -10,11 +10,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor, nn
-
-Model = TypeVar("Model", bound=nn.Module)
 
 
 def _holders(model: nn.Module) -> Iterator[dict[Any, Any]]:
@@ -93,7 +91,7 @@ class _Rebinder:
         return twin
 
 
-def copy_model(model: Model) -> Model:
+def copy_model[Model: nn.Module](model: Model) -> Model:
     # deepcopy refuses computed tensors, such as the one that weight_norm leaves on a layer.
     values = (value for module in model.modules() for value in vars(module).values())
     computed = [value for value in values if isinstance(value, Tensor) and not value.is_leaf]
