@@ -1,7 +1,6 @@
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
-from support import HAS_TORCHSCRIPT
 
 LONG_SEEDS = 15
 GPU_SKIP_REASONS = ("no GPU", "needs two GPUs")
@@ -42,7 +41,7 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         (pytest.fail if item.config.getoption("--require-cuda") else pytest.skip)("no GPU")
-    if item.get_closest_marker("torchscript") and not HAS_TORCHSCRIPT:
+    if item.get_closest_marker("torchscript") and not hasattr(torch.jit, "script"):
         pytest.skip("this torch has no TorchScript")
     torch.manual_seed(0)
 
